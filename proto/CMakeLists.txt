@@ -1,0 +1,7 @@
+add_subdirectory(base)
+add_subdirectory(abi)
+add_subdirectory(image)
+add_subdirectory(transport)
+add_subdirectory(control)
+add_subdirectory(wire)
+add_subdirectory(calls)

@@ -1,0 +1,40 @@
+// What the interposer and the worker need from a transport.
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string_view>
+
+#include "proto/base/bytes.h"
+#include "proto/base/result.h"
+
+namespace gpurun::transport {
+
+// An authenticated, reliable, ordered byte stream in both directions. One thread may send while
+// another receives. A dead peer gives an error within a bounded time, and never a signal.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+
+  // Sends all parts, in order, as one write where it can. Blocks while the peer does not read.
+  virtual Result<> Send(std::span<const Bytes> parts) = 0;
+
+  // Blocks until there is at least one byte, and returns how many it stored. The end of the stream
+  // is an error.
+  virtual Result<size_t> Receive(MutableBytes buffer) = 0;
+
+  // Whether Receive would find bytes or an error, waiting up to `timeout`. Counts as receiving.
+  virtual bool WaitReadable(std::chrono::microseconds timeout) = 0;
+
+  // Makes every present and future call fail, here and at the peer. Any thread may call it.
+  virtual void Shutdown() = 0;
+
+  // In a forked child: lets go of the child's hold on the connection and leaves the parent's
+  // stream untouched. Async-signal-safe. The object must not be used or destroyed afterwards.
+  virtual void AbandonAfterFork() = 0;
+
+  // "tcp", as --transport spells it.
+  virtual std::string_view name() const = 0;
+};
+
+}  // namespace gpurun::transport

@@ -1,0 +1,35 @@
+// What gpurun hands to the processes that it starts, so that they can reach their lease's workers.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "proto/base/result.h"
+
+namespace gpurun::transport {
+
+inline constexpr const char* kTicketVariable = "GPURUN_TICKET";
+
+using LeaseKey = std::array<std::byte, 32>;
+
+// The part of a lease that lies on one server.
+struct Endpoint {
+  std::string host;
+  uint16_t port = 0;  // The server's data port.
+  std::string lease_id;
+  LeaseKey key{};
+};
+
+struct Ticket {
+  std::string transport = "auto";
+  std::vector<Endpoint> endpoints;
+};
+
+// One line of text, with a format version, that fits an environment variable.
+std::string EncodeTicket(const Ticket& ticket);
+Result<Ticket> DecodeTicket(std::string_view text);
+
+}  // namespace gpurun::transport

@@ -1,0 +1,31 @@
+// How a client process reports to gpurun: a file in gpurun's run folder that the process keeps
+// mapped, so that it is current however the process ends.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace gpurun::wire {
+
+// Names a private folder. Each process that uses CUDA makes one file there, ending in ".stats".
+inline constexpr const char* kRunDirVariable = "GPURUN_RUN_DIR";
+
+// "1" makes the interposer log every call on stderr.
+inline constexpr const char* kTraceVariable = "GPURUN_TRACE";
+
+struct ProcessStats {
+  static constexpr uint32_t kVersion = 1;
+
+  uint32_t version = kVersion;
+  // Set when the process could not reach its server or lost it. The process has said why on stderr.
+  uint32_t server_lost = 0;
+  uint64_t calls = 0;
+  uint64_t round_trips = 0;
+  uint64_t bytes_sent = 0;
+  uint64_t bytes_received = 0;
+  uint64_t images_uploaded = 0;
+  uint64_t image_bytes_uploaded = 0;
+  std::array<char, 8> transport{};  // NUL-terminated; empty until connected.
+};
+
+}  // namespace gpurun::wire

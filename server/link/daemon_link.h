@@ -1,0 +1,63 @@
+// A worker's private line to the gpurund that started it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "proto/base/result.h"
+#include "proto/base/unique_fd.h"
+#include "proto/transport/connect.h"
+
+namespace gpurun::link {
+
+// The descriptor on which a worker finds the line.
+inline constexpr int kLinkFd = 3;
+
+struct GrantedDevice {
+  uint64_t memory_limit = 0;   // Of the whole lease.
+  uint64_t context_bytes = 0;  // What one context is expected to cost.
+};
+
+struct WorkerSettings {
+  std::string lease_id;
+  transport::LeaseKey key{};
+  std::string driver_library;  // For dlopen.
+  // By ordinal. The worker's environment makes the driver show exactly these, in this order.
+  std::vector<GrantedDevice> devices;
+  std::string image_cache_dir;  // Exists, and is private to the lease's tenant.
+  uint64_t image_cache_bytes = 0;
+};
+
+struct IncomingConnection {
+  UniqueFd socket;
+  transport::Admission admission;
+};
+
+enum class ChargeKind : uint8_t { kAllocation, kContext };
+
+// Every method is thread-safe.
+class DaemonLink {
+ public:
+  // Waits for the settings, which are the daemon's first message.
+  static Result<std::unique_ptr<DaemonLink>> Open(UniqueFd socket);
+  virtual ~DaemonLink() = default;
+
+  virtual const WorkerSettings& settings() const = 0;
+
+  // Blocks until the daemon passes a connection of this session. Fails when the daemon has gone.
+  virtual Result<IncomingConnection> NextConnection() = 0;
+
+  // Ask before allocating. False if the lease would go over its limit, or the daemon has gone.
+  // What a worker still holds returns to the lease when it exits.
+  virtual bool Charge(int device, ChargeKind kind, uint64_t bytes) = 0;
+
+  // Tell after freeing. Returns once the lease's other processes can use the bytes.
+  virtual void Refund(int device, ChargeKind kind, uint64_t bytes) = 0;
+
+  // What all the lease's processes hold on the device, contexts and code included.
+  virtual Result<uint64_t> MemoryUsed(int device) = 0;
+};
+
+}  // namespace gpurun::link

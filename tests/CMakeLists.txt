@@ -1,0 +1,3 @@
+add_subdirectory(unit)
+add_subdirectory(conformance)
+add_subdirectory(system)

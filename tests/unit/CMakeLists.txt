@@ -1,0 +1,8 @@
+add_subdirectory(abi)
+add_subdirectory(image)
+add_subdirectory(transport)
+add_subdirectory(wire)
+add_subdirectory(ptx)
+add_subdirectory(softgpu)
+add_subdirectory(daemon)
+add_subdirectory(client_cli)
