@@ -1,0 +1,95 @@
+#include "server/link/daemon_link.h"
+
+#include <fcntl.h>
+
+#include <mutex>
+
+#include "server/link/messages.h"
+#include "server/link/packet.h"
+
+namespace gpurun::link {
+namespace {
+
+using Action = LedgerRequest::Action;
+
+class SocketDaemonLink final : public DaemonLink {
+ public:
+  SocketDaemonLink(UniqueFd line, UniqueFd ledger_line, WorkerSettings settings)
+      : line_(std::move(line)),
+        ledger_line_(std::move(ledger_line)),
+        settings_(std::move(settings)) {}
+
+  const WorkerSettings& settings() const override { return settings_; }
+
+  Result<IncomingConnection> NextConnection() override {
+    ConnectionMessage message;
+    UniqueFd socket;
+    if (auto got = ReceivePacket(line_.get(), MutableBytesOf(message), &socket); !got) {
+      return got.error();
+    }
+    return IncomingConnection{std::move(socket),
+                              {.lease_id = settings_.lease_id,
+                               .session = message.session,
+                               .lane = message.lane,
+                               .protocol_version = message.protocol_version,
+                               .encrypted = message.encrypted}};
+  }
+
+  bool Charge(int device, ChargeKind kind, uint64_t bytes) override {
+    const auto granted =
+        Ask({.action = Action::kCharge, .kind = kind, .device = device, .bytes = bytes});
+    return granted && *granted != 0;
+  }
+
+  void Refund(int device, ChargeKind kind, uint64_t bytes) override {
+    // It fails only when the daemon has gone, and the ledger with it.
+    (void)Ask({.action = Action::kRefund, .kind = kind, .device = device, .bytes = bytes});
+  }
+
+  Result<uint64_t> MemoryUsed(int device) override {
+    return Ask({.action = Action::kQuery, .device = device});
+  }
+
+ private:
+  Result<uint64_t> Ask(const LedgerRequest& request) {
+    const std::lock_guard lock(ledger_mutex_);
+    if (auto sent = SendPacket(ledger_line_.get(), BytesOf(request)); !sent) return sent.error();
+    LedgerReply reply;
+    if (auto got = ReceivePacket(ledger_line_.get(), MutableBytesOf(reply)); !got) {
+      return got.error();
+    }
+    return reply.value;
+  }
+
+  const UniqueFd line_;
+  const UniqueFd ledger_line_;
+  const WorkerSettings settings_;
+  std::mutex ledger_mutex_;  // Held from a request to its reply.
+};
+
+}  // namespace
+
+Result<std::unique_ptr<DaemonLink>> DaemonLink::Open(UniqueFd socket) {
+  // The driver may start helper programs, which must not inherit the line.
+  if (fcntl(socket.get(), F_SETFD, FD_CLOEXEC) != 0) return SystemError("no link to gpurund");
+
+  SettingsMessage message;
+  UniqueFd ledger_line;
+  if (auto got = ReceivePacket(socket.get(), MutableBytesOf(message), &ledger_line); !got) {
+    return Error{"no settings from gpurund: " + got.error().message};
+  }
+  if (message.version != kLinkVersion || message.device_count > kMaxDevices) {
+    return Error{"gpurund is of another release than this worker; restart gpurund"};
+  }
+  WorkerSettings settings{
+      .lease_id = message.lease_id.Get(),
+      .key = message.key,
+      .driver_library = message.driver_library.Get(),
+      .devices = {message.devices.begin(), message.devices.begin() + message.device_count},
+      .image_cache_dir = message.image_cache_dir.Get(),
+      .image_cache_bytes = message.image_cache_bytes};
+  return std::unique_ptr<DaemonLink>(std::make_unique<SocketDaemonLink>(
+      std::move(socket), std::move(ledger_line), std::move(settings)));
+}
+
+}  // namespace gpurun::link

@@ -1,0 +1,72 @@
+#include "server/link/packet.h"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+namespace gpurun::link {
+namespace {
+
+struct alignas(cmsghdr) ControlBuffer {
+  std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
+};
+
+}  // namespace
+
+Result<std::pair<UniqueFd, UniqueFd>> MakePacketPair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return SystemError("cannot make a socket pair");
+  }
+  return std::pair(UniqueFd(ends[0]), UniqueFd(ends[1]));
+}
+
+Result<> SendPacket(int socket, Bytes packet, int attachment) {
+  iovec data{const_cast<std::byte*>(packet.data()), packet.size()};
+  msghdr message{.msg_iov = &data, .msg_iovlen = 1};
+  ControlBuffer control;
+  if (attachment >= 0) {
+    message.msg_control = &control;
+    message.msg_controllen = sizeof(control);
+    cmsghdr* header = CMSG_FIRSTHDR(&message);
+    header->cmsg_len = CMSG_LEN(sizeof(int));
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(header), &attachment, sizeof(int));
+  }
+  if (sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
+    return SystemError("cannot send on the link");
+  }
+  return {};
+}
+
+Result<> ReceivePacket(int socket, MutableBytes packet, UniqueFd* attachment) {
+  iovec data{packet.data(), packet.size()};
+  msghdr message{.msg_iov = &data, .msg_iovlen = 1};
+  ControlBuffer control;
+  // The kernel closes the descriptors for which there is no room, and reports MSG_CTRUNC.
+  if (attachment != nullptr) {
+    message.msg_control = &control;
+    message.msg_controllen = CMSG_LEN(sizeof(int));
+  }
+  const ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+  if (size < 0) return SystemError("cannot receive on the link");
+
+  if (const cmsghdr* header = CMSG_FIRSTHDR(&message); attachment != nullptr) {
+    int descriptor = -1;
+    if (header != nullptr && header->cmsg_type == SCM_RIGHTS) {
+      std::memcpy(&descriptor, CMSG_DATA(header), sizeof(int));
+    }
+    attachment->Reset(descriptor);
+  }
+  if (size == 0) return Error{"the link is closed"};
+  if (static_cast<size_t>(size) != packet.size() ||
+      (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0 ||
+      (attachment != nullptr && !*attachment)) {
+    return Error{"a malformed message came over the link"};
+  }
+  return {};
+}
+
+}  // namespace gpurun::link

@@ -1,0 +1,47 @@
+// gpurund's end of the line to one worker.
+#pragma once
+
+#include <cstdint>
+
+#include "proto/base/result.h"
+#include "proto/base/unique_fd.h"
+#include "server/link/daemon_link.h"
+
+namespace gpurun::link {
+
+// Where a worker's requests go. `device` and `kind` have been checked; `bytes` is the worker's
+// word.
+class MemoryAccount {
+ public:
+  virtual ~MemoryAccount() = default;
+
+  virtual bool Charge(int device, ChargeKind kind, uint64_t bytes) = 0;
+  virtual void Refund(int device, ChargeKind kind, uint64_t bytes) = 0;
+  virtual uint64_t MemoryUsed(int device) = 0;
+};
+
+// Only Serve waits for the worker. The other methods may be called while it runs.
+class WorkerLink {
+ public:
+  // Queues the settings. `worker_end` receives the socket that the worker expects at kLinkFd.
+  static Result<WorkerLink> Create(const WorkerSettings& settings, UniqueFd& worker_end);
+
+  // The worker gets a copy of `socket`.
+  Result<> PassConnection(int socket, const transport::Admission& admission) const;
+
+  // Answers requests until either side closes the link. Fails when the worker breaks the protocol.
+  Result<> Serve(MemoryAccount& account) const;
+
+  // Ends Serve. To the worker, the daemon has gone.
+  void Close() const;
+
+ private:
+  WorkerLink(UniqueFd line, UniqueFd ledger_line, int device_count)
+      : line_(std::move(line)), ledger_line_(std::move(ledger_line)), device_count_(device_count) {}
+
+  UniqueFd line_;
+  UniqueFd ledger_line_;
+  int device_count_;
+};
+
+}  // namespace gpurun::link
