@@ -1,0 +1,26 @@
+// What the shared parts of a driver library need and cannot get from its public cuXxx functions.
+// Every library made by gpurun_driver_library() defines these.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "proto/abi/cuda_api.h"
+
+namespace gpurun::abi::hooks {
+
+// Starts the library's messages on stderr.
+const char* LibraryName();
+
+// The handle that cuDevicePrimaryCtxRetain gives or would give, without retaining it. The runtime
+// makes this handle current before it retains it, and keeps it across resets.
+CUresult PrimaryContextHandle(CUdevice device, CUcontext* context);
+
+// A number that stays the same for as long as `context`, which is not null, lives. cuBLASLt asks
+// before each multiplication, so this must be fast.
+CUresult ContextId(CUcontext context, uint64_t* id);
+
+// Every kernel of the module, as cuModuleGetFunction would give it. cuFFT finds its kernels so.
+CUresult ModuleFunctions(CUmodule module, std::vector<CUfunction>* functions);
+
+}  // namespace gpurun::abi::hooks
