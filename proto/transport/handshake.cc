@@ -1,0 +1,165 @@
+#include "proto/transport/handshake.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "proto/transport/crypto.h"
+
+namespace gpurun::transport {
+namespace {
+
+// One side's view of the exchange. It keeps every byte that has passed in either direction, which
+// is what the HMACs cover. After the first failure it does nothing more.
+class Exchange {
+ public:
+  Exchange(int socket, Deadline deadline) : socket_(socket), deadline_(deadline) {}
+
+  const Result<>& status() const { return status_; }
+
+  template <typename T>
+  void Queue(const T& message) {
+    const Bytes bytes = BytesOf(message);
+    transcript_.insert(transcript_.end(), bytes.begin(), bytes.end());
+    unsent_ += bytes.size();
+  }
+
+  void Flush() {
+    const Bytes bytes = Bytes(transcript_).last(std::exchange(unsent_, 0));
+    if (status_) status_ = WriteExactly(socket_, bytes, deadline_);
+  }
+
+  template <typename T>
+  T Read() {
+    T message{};
+    const MutableBytes bytes = MutableBytesOf(message);
+    if (status_) status_ = ReadExactly(socket_, bytes, deadline_);
+    transcript_.insert(transcript_.end(), bytes.begin(), bytes.end());
+    return message;
+  }
+
+  Nonce NewNonce() {
+    Nonce nonce{};
+    if (status_) status_ = FillRandom(nonce);
+    return nonce;
+  }
+
+  void QueueProof(const LeaseKey& key) { Queue(ProofSoFar(key)); }
+
+  bool ReadProof(const LeaseKey& key) {
+    const Mac expected = ProofSoFar(key);
+    return SameMac(Read<Mac>(), expected) && status_;
+  }
+
+ private:
+  Mac ProofSoFar(const LeaseKey& key) {
+    const Result<Mac> mac = Authenticate(key, transcript_);
+    if (!mac) status_ = mac.error();
+    return mac ? *mac : Mac{};
+  }
+
+  int socket_;
+  Deadline deadline_;
+  Result<> status_;
+  std::vector<std::byte> transcript_;
+  size_t unsent_ = 0;
+};
+
+// The peer is not trusted with the user's terminal or the server's log.
+std::string PrintableText(std::span<const char> padded) {
+  std::string text(padded.begin(), std::ranges::find(padded, '\0'));
+  std::ranges::replace_if(
+      text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return text;
+}
+
+std::string DescribeVersions(const Preamble& side) {
+  const std::string newest = std::to_string(side.newest_version);
+  if (side.oldest_version == side.newest_version) return "version " + newest;
+  return "versions " + std::to_string(side.oldest_version) + " to " + newest;
+}
+
+Result<uint16_t> AgreeOnVersion(const Preamble& client, const Preamble& server) {
+  const uint16_t version = std::min(client.newest_version, server.newest_version);
+  if (version >= std::max(client.oldest_version, server.oldest_version)) return version;
+  return Error{"the client speaks data protocol " + DescribeVersions(client) + " and the server " +
+               DescribeVersions(server) + "; upgrade the " +
+               (client.newest_version < server.newest_version ? "client" : "server")};
+}
+
+Error Refuse(Exchange& exchange, const std::string& reason) {
+  Verdict verdict;
+  reason.copy(verdict.reason.data(), verdict.reason.size());
+  exchange.Queue(verdict);
+  exchange.Queue(Mac{});
+  exchange.Flush();
+  return {reason};
+}
+
+}  // namespace
+
+Result<Admission> RequestAdmission(int socket, const Endpoint& endpoint, const SessionId& session,
+                                   Lane lane, Deadline deadline) {
+  Exchange exchange(socket, deadline);
+  Hello hello{.nonce = exchange.NewNonce(), .session = session, .lane = static_cast<uint8_t>(lane)};
+  if (endpoint.lease_id.size() > hello.lease_id.size()) return Error{"the lease id is too long"};
+  std::ranges::copy(endpoint.lease_id, hello.lease_id.begin());
+
+  const Preamble client;
+  const auto server = exchange.Read<Preamble>();
+  if (!exchange.status()) return exchange.status().error();
+  if (server.magic != client.magic) return Error{"it is not the data port of a gpurund"};
+  const Result<uint16_t> version = AgreeOnVersion(client, server);
+  if (!version) {
+    exchange.Queue(client);  // So that the server can log the cause too.
+    exchange.Flush();
+    return version.error();
+  }
+
+  exchange.Read<Greeting>();
+  exchange.Queue(client);
+  exchange.Queue(hello);
+  exchange.QueueProof(endpoint.key);
+  exchange.Flush();
+
+  const auto verdict = exchange.Read<Verdict>();
+  const bool proved = exchange.ReadProof(endpoint.key);
+  if (!exchange.status()) return exchange.status().error();
+  if (verdict.accepted == 0) return Error{"it refused: " + PrintableText(verdict.reason)};
+  if (!proved) return Error{"its answer is not signed with the lease's key"};
+  return Admission{endpoint.lease_id, session, lane, *version, verdict.encrypted != 0};
+}
+
+Result<Admission> DecideAdmission(int socket, const KeyFinder& find_key, bool encrypt,
+                                  Deadline deadline) {
+  Exchange exchange(socket, deadline);
+  const Preamble server;
+  exchange.Queue(server);
+  exchange.Queue(Greeting{exchange.NewNonce()});
+  exchange.Flush();
+
+  const auto client = exchange.Read<Preamble>();
+  if (!exchange.status()) return exchange.status().error();
+  if (client.magic != server.magic) return Refuse(exchange, "the peer is not a gpurun client");
+  const Result<uint16_t> version = AgreeOnVersion(client, server);
+  if (!version) return Refuse(exchange, version.error().message);
+
+  const auto hello = exchange.Read<Hello>();
+  if (!exchange.status()) return exchange.status().error();
+  const std::string lease_id = PrintableText(hello.lease_id);
+  const std::optional<LeaseKey> key = find_key(lease_id);
+  const bool proved = exchange.ReadProof(key.value_or(LeaseKey{}));
+  if (!exchange.status()) return exchange.status().error();
+  if (!key) return Refuse(exchange, "lease " + lease_id + " has ended or was never granted");
+  if (!proved) return Refuse(exchange, "wrong key for lease " + lease_id);
+  if (hello.lane > static_cast<uint8_t>(Lane::kSide)) {
+    return Refuse(exchange, "there is no lane " + std::to_string(hello.lane));
+  }
+
+  exchange.Queue(Verdict{.accepted = 1, .encrypted = encrypt});
+  exchange.QueueProof(*key);
+  exchange.Flush();
+  if (!exchange.status()) return exchange.status().error();
+  return Admission{lease_id, hello.session, static_cast<Lane>(hello.lane), *version, encrypt};
+}
+
+}  // namespace gpurun::transport

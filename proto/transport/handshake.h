@@ -1,0 +1,55 @@
+// The clear-text exchange that opens a data connection:
+//
+//   server: Preamble, Greeting
+//   client: Preamble, Hello, HMAC of everything so far
+//   server: Verdict, HMAC of everything so far (zero if it refuses)
+//
+// The structures are the wire format. The preamble never changes, so that any two releases can tell
+// each other which versions they speak.
+#pragma once
+
+#include <array>
+#include <bit>
+
+#include "proto/transport/connect.h"
+#include "proto/transport/socket.h"
+
+namespace gpurun::transport {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Nonce = std::array<std::byte, 16>;
+
+struct Preamble {
+  std::array<char, 8> magic = {'g', 'p', 'u', 'r', 'u', 'n', '\r', '\n'};
+  uint16_t oldest_version = kOldestProtocolVersion;
+  uint16_t newest_version = kProtocolVersion;
+};
+
+struct Greeting {
+  Nonce nonce{};
+};
+
+struct Hello {
+  Nonce nonce{};
+  SessionId session{};
+  std::array<char, 63> lease_id{};  // Padded with NULs.
+  uint8_t lane = 0;
+};
+
+struct Verdict {
+  uint8_t accepted = 0;
+  uint8_t encrypted = 0;
+  std::array<char, 190> reason{};  // Why it refuses, padded with NULs.
+};
+
+static_assert(sizeof(Preamble) == 12 && sizeof(Greeting) == 16 && sizeof(Hello) == 96 &&
+              sizeof(Verdict) == 192);
+
+// The two sides. Neither reads a byte beyond the exchange.
+Result<Admission> RequestAdmission(int socket, const Endpoint& endpoint, const SessionId& session,
+                                   Lane lane, Deadline deadline);
+Result<Admission> DecideAdmission(int socket, const KeyFinder& find_key, bool encrypt,
+                                  Deadline deadline);
+
+}  // namespace gpurun::transport
