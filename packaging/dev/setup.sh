@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# Sourced by ./dev. Each need_* function installs one thing unless it is there, and prints only to
+# stderr. Everything but system packages goes under $cache, which all checkouts share.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpurun
+setup_dir=${BASH_SOURCE[0]%/*}
+
+say() { echo "dev: $*" >&2; }
+
+die() {
+  say "$*"
+  exit 1
+}
+
+requirements() { sed -E 's/\s*#.*//; /^$/d' "$setup_dir/requirements/$1.txt"; }
+
+need_system_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "this is not Debian or Ubuntu: install what $setup_dir/requirements/apt.txt lists yourself"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in $(requirements apt); do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing system packages: ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo: install these packages as root"
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends "${missing[@]}" >&2
+}
+
+is_current() {
+  [[ -x $cache/$1/bin/python && -e $cache/$1.installed ]] &&
+    [[ $(<"$cache/$1.installed") == "$(requirements "$1")" ]]
+}
+
+# need_environment NAME INSTALLER: makes $cache/NAME match requirements/NAME.txt.
+need_environment() {
+  local name=$1 installer=$2
+  is_current "$name" && return
+  need_system_packages
+  mkdir -p "$cache"
+  (
+    flock 9
+    is_current "$name" && exit
+    say "downloading into $cache/$name: $(requirements "$name" | paste -sd ,)"
+    # The installer is no CUDA program, even when `./dev python` is run under gpurun.
+    unset LD_PRELOAD
+    "$installer" "$name" </dev/null >&2
+    requirements "$name" >"$cache/$name.installed"
+  ) 9>"$cache/$name.lock"
+}
+
+install_with_pip() {
+  python3 -m venv --clear "$cache/$1"
+  "$cache/$1/bin/pip" install --requirement "$setup_dir/requirements/$1.txt"
+}
+
+install_with_conda() {
+  need_venv rattler
+  requirements "$1" |
+    "$cache/rattler/bin/python" "$setup_dir/conda_install.py" "$cache/$1" "$cache/conda"
+}
+
+need_venv() { need_environment "$1" install_with_pip; }
+
+need_torch() { need_environment torch install_with_conda; }
+
+# Sets $cuda_root to a CUDA 13.0 toolkit: the machine's own, or else one made of NVIDIA's wheels.
+need_cuda() {
+  for cuda_root in "${CUDA_HOME:-}" /usr/local/cuda /usr/local/cuda-13.0; do
+    if [[ -x $cuda_root/bin/nvcc ]] &&
+      grep -qs '^#define CUDA_VERSION 1300' "$cuda_root/include/cuda.h"; then
+      return
+    fi
+  done
+  need_venv cuda
+  cuda_root=$(echo "$cache"/cuda/lib/python3*/site-packages/nvidia/cu13)
+  ln -sfn lib "$cuda_root/lib64" # Where nvcc looks for its libraries.
+}
