@@ -1,0 +1,31 @@
+// Values as people type them. Each error quotes the text and shows a form that works.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "proto/base/result.h"
+
+namespace gpurun::cli {
+
+// "0.25" or "25%": above 0 and at most 1.
+Result<double> ParseShare(const std::string& text);
+
+// "30s", "5m", "1h30m" or "2d". A bare number is seconds.
+Result<std::chrono::milliseconds> ParseDuration(const std::string& text);
+
+// A whole number, at least 1.
+Result<uint32_t> ParseCount(const std::string& text);
+
+// "1", "true", "yes" or "0", "false", "no".
+Result<bool> ParseSwitch(const std::string& text);
+
+// Fails if `word` starts with a dash that a blog or a word processor has put in place of "--".
+Result<> CheckForPastedDash(const std::string& word);
+
+// Nothing if the variable is unset or empty.
+std::optional<std::string> GetVariable(const std::string& name);
+
+}  // namespace gpurun::cli

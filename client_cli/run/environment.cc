@@ -1,0 +1,65 @@
+#include "client_cli/run/environment.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
+
+#include "proto/transport/ticket.h"
+#include "proto/wire/stats.h"
+
+namespace gpurun::cli {
+namespace {
+
+constexpr const char* kPreloadVariable = "LD_PRELOAD";
+
+std::string WithoutInterposer(const std::string& preload_list) {
+  std::vector<std::string> libraries =
+      absl::StrSplit(preload_list, absl::ByAnyChar(" :"), absl::SkipEmpty());
+  std::erase_if(libraries, [](const std::string& path) { return path.ends_with("/libcuda.so.1"); });
+  return absl::StrJoin(libraries, ":");
+}
+
+}  // namespace
+
+Environment Environment::Inherited() {
+  Environment environment;
+  auto& variables = environment.variables_;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    variables.insert(
+        std::pair<std::string, std::string>(absl::StrSplit(*entry, absl::MaxSplits('=', 1))));
+  }
+  if (variables.erase(transport::kTicketVariable) > 0) {
+    environment.Set(kPreloadVariable, WithoutInterposer(variables[kPreloadVariable]));
+  }
+  environment.Unset(wire::kRunDirVariable);
+  environment.Unset(wire::kTraceVariable);
+  return environment;
+}
+
+Result<> Environment::Preload(const std::filesystem::path& library, const RunDir& run_dir) {
+  // The loader would only warn, and the command would run on whatever driver the machine has.
+  if (access(library.c_str(), R_OK) != 0) {
+    return SystemError("the installation is incomplete: " + library.string());
+  }
+  std::filesystem::path entry = library;
+  if (!FitsPreloadList(library)) {
+    const std::filesystem::path link = run_dir.path() / "lib";
+    if (symlink(library.parent_path().c_str(), link.c_str()) != 0) {
+      return SystemError("cannot make the link " + link.string());
+    }
+    entry = link / library.filename();
+  }
+  std::string& list = variables_[kPreloadVariable];
+  absl::StrAppend(&list, list.empty() ? "" : ":", entry.string());
+  return {};
+}
+
+std::vector<std::string> Environment::Entries() const {
+  std::vector<std::string> entries;
+  entries.reserve(variables_.size());
+  for (const auto& [name, value] : variables_) entries.push_back(absl::StrCat(name, "=", value));
+  return entries;
+}
+
+}  // namespace gpurun::cli

@@ -1,0 +1,33 @@
+// The environments of the processes that gpurun starts.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "client_cli/run/run_dir.h"
+#include "proto/base/result.h"
+
+namespace gpurun::cli {
+
+class Environment {
+ public:
+  // gpurun's own, less what an enclosing gpurun has added.
+  static Environment Inherited();
+
+  void Set(const std::string& name, const std::string& value) { variables_[name] = value; }
+  void Unset(const std::string& name) { variables_.erase(name); }
+
+  // Puts the library after the user's own, since a sanitizer's insists on being first. One whose
+  // path LD_PRELOAD cannot hold is reached by a link in `run_dir`.
+  Result<> Preload(const std::filesystem::path& library, const RunDir& run_dir);
+
+  // Each as "NAME=VALUE".
+  std::vector<std::string> Entries() const;
+
+ private:
+  std::map<std::string, std::string> variables_;
+};
+
+}  // namespace gpurun::cli

@@ -1,0 +1,55 @@
+// An event is one packet: its kind, then its text. Any packet the other way asks for a heartbeat.
+#include "client_cli/run/keeper.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "client_cli/run/lease_holder.h"
+
+namespace gpurun::cli {
+
+Result<Keeper> Keeper::Start(const RunOptions& options, const std::optional<Config>& config,
+                             const RunDir& run_dir) {
+  Result<Helper> helper = Helper::Start("gpurun-keeper", [&](int socket) {
+    setsid();
+    HoldLease(options, config, run_dir.path(), KeeperLine(socket));
+    run_dir.Remove();
+  });
+  if (!helper) return helper.error();
+  return Keeper(std::move(*helper));
+}
+
+std::optional<KeeperEvent> Keeper::Next() {
+  const ssize_t size = recv(fd(), nullptr, 0, MSG_PEEK | MSG_TRUNC);
+  if (size <= 0) return std::nullopt;
+  std::string packet(size, '\0');
+  if (recv(fd(), packet.data(), packet.size(), 0) != size) return std::nullopt;
+  return KeeperEvent{static_cast<KeeperEvent::Kind>(packet.front()), packet.substr(1)};
+}
+
+void Keeper::CheckLease() { send(fd(), "?", 1, MSG_NOSIGNAL); }
+
+std::optional<KeeperEvent> Keeper::Finish() {
+  shutdown(fd(), SHUT_WR);
+  std::optional<KeeperEvent> last;
+  while (std::optional<KeeperEvent> event = Next()) last = std::move(event);
+  return last;
+}
+
+void KeeperLine::Send(KeeperEvent::Kind kind, const std::string& text) const {
+  const std::string packet = static_cast<char>(kind) + text;
+  send(socket_, packet.data(), packet.size(), MSG_NOSIGNAL);
+}
+
+bool KeeperLine::WaitForNextCheck(std::chrono::milliseconds interval) const {
+  pollfd request{.fd = socket_, .events = POLLIN};
+  char byte = 0;
+  return poll(&request, 1, interval.count()) <= 0 || recv(socket_, &byte, 1, 0) > 0;
+}
+
+void KeeperLine::WaitUntilFinished() const {
+  for (char byte = 0; recv(socket_, &byte, 1, 0) > 0;) {
+  }
+}
+
+}  // namespace gpurun::cli

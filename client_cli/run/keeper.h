@@ -1,0 +1,77 @@
+// The keeper is the process that holds a run's lease. It is not gpurun itself because
+//  - Ctrl-Z stops gpurun with the command, and heartbeats must go on;
+//  - when gpurun is killed, somebody must free the share at once;
+//  - gpurun forks the command, and gRPC's threads and descriptors must stay out of that.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client_cli/control/config.h"
+#include "client_cli/process/helper.h"
+#include "client_cli/run/options.h"
+#include "client_cli/run/run_dir.h"
+
+namespace gpurun::cli {
+
+// What the keeper tells gpurun. After any of the last four it sends nothing more.
+struct KeeperEvent {
+  enum class Kind : char {
+    kNotice,      // Something for the user to know.
+    kGranted,     // The text is the ticket.
+    kRefused,     // No lease, and asking again will not help.
+    kRetryLater,  // No lease now.
+    kLeaseEnded,  // The server has taken the lease away.
+    kServerLost,
+  };
+
+  Kind kind;
+  std::string text;
+};
+
+// gpurun's end.
+class Keeper {
+ public:
+  // Without a configuration the keeper starts an embedded server.
+  static Result<Keeper> Start(const RunOptions& options, const std::optional<Config>& config,
+                              const RunDir& run_dir);
+
+  // Readable when Next will not block.
+  int fd() const { return helper_.socket(); }
+
+  // Nothing once the keeper has exited.
+  std::optional<KeeperEvent> Next();
+
+  // Has the server asked at once whether the lease still lives.
+  void CheckLease();
+
+  // Frees the share, or leaves the queue, and waits for that. The run folder goes too. Returns the
+  // last event that had not been read.
+  std::optional<KeeperEvent> Finish();
+
+ private:
+  explicit Keeper(Helper helper) : helper_(std::move(helper)) {}
+
+  Helper helper_;
+};
+
+// The keeper's end.
+class KeeperLine {
+ public:
+  explicit KeeperLine(int socket) : socket_(socket) {}
+
+  // Before there is a lease, readable only when gpurun has finished or gone.
+  int fd() const { return socket_; }
+
+  void Send(KeeperEvent::Kind kind, const std::string& text) const;
+
+  // Waits until the next heartbeat is due or asked for. False once gpurun has finished or gone.
+  bool WaitForNextCheck(std::chrono::milliseconds interval) const;
+
+  void WaitUntilFinished() const;
+
+ private:
+  int socket_;
+};
+
+}  // namespace gpurun::cli

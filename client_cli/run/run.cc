@@ -1,0 +1,196 @@
+#include "client_cli/run/run.h"
+
+#include <poll.h>
+
+#include <array>
+#include <cstdio>
+#include <memory>
+
+#include "client_cli/common/report.h"
+#include "client_cli/process/command.h"
+#include "client_cli/process/signals.h"
+#include "client_cli/run/environment.h"
+#include "client_cli/run/keeper.h"
+#include "client_cli/run/run_dir.h"
+#include "client_cli/run/stats.h"
+#include "proto/base/layout.h"
+#include "proto/transport/ticket.h"
+
+namespace gpurun::cli {
+namespace {
+
+using Kind = KeeperEvent::Kind;
+using Clock = std::chrono::steady_clock;
+
+// From SIGTERM to SIGKILL, for a command that has lost its GPUs.
+constexpr std::chrono::seconds kGracePeriod(5);
+
+constexpr const char* kKeeperDied = "gpurun-keeper, the process that holds the lease, has died";
+
+void Say(std::string_view message) { Report("gpurun", message); }
+
+int Fail(const Error& error) {
+  Say(error.message);
+  return kExitFailure;
+}
+
+// Whether any of the descriptors became readable in time.
+bool WaitForInput(int fd, int other_fd, std::optional<Clock::time_point> deadline = std::nullopt) {
+  std::array<pollfd, 2> fds = {{{fd, POLLIN}, {other_fd, POLLIN}}};
+  int timeout_ms = -1;
+  if (deadline) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(*deadline - Clock::now());
+    timeout_ms = std::max<int>(left.count(), 0);
+  }
+  return poll(fds.data(), fds.size(), timeout_ms) > 0;
+}
+
+// Takes one run from the request for a lease to the exit status.
+class Supervisor {
+ public:
+  Supervisor(SignalInbox& signals, Keeper& keeper, const RunDir& run_dir)
+      : signals_(signals), keeper_(keeper), run_dir_(run_dir) {}
+
+  int Run(const std::vector<std::string>& words, Environment environment) {
+    if (const std::optional<int> status = WaitForLease(environment)) {
+      keeper_.Finish();
+      return *status;
+    }
+    Result<Command> command = Command::Start(words, environment.Entries(), signals_);
+    return Conclude(command ? WaitForCommand(*command) : Fail(command.error()));
+  }
+
+  const RunStats& stats() const { return stats_; }
+
+ private:
+  bool KeeperHasNews() const { return WaitForInput(keeper_.fd(), -1, Clock::now()); }
+
+  // Puts the ticket into `environment`, or returns the exit status if there will be none.
+  std::optional<int> WaitForLease(Environment& environment) {
+    while (true) {
+      WaitForInput(signals_.fd(), keeper_.fd());
+      while (const std::optional<int> signal = signals_.Next()) {
+        if (WouldTerminate(*signal)) return ExitStatusForSignal(*signal);
+        if (signal == SIGTSTP) Suspend();
+      }
+      if (!KeeperHasNews()) continue;
+
+      const KeeperEvent event = keeper_.Next().value_or(KeeperEvent{Kind::kRefused, kKeeperDied});
+      if (event.kind == Kind::kGranted) {
+        environment.Set(transport::kTicketVariable, event.text);
+        return std::nullopt;
+      }
+      Say(event.text);
+      if (event.kind == Kind::kRetryLater) return kExitRetry;
+      if (event.kind == Kind::kRefused) return kExitFailure;
+    }
+  }
+
+  int WaitForCommand(Command& command) {
+    while (true) {
+      WaitForInput(signals_.fd(), keeper_.fd());
+      RelaySignals(command);
+      if (const std::optional<int> status = command.TryWait()) return *status;
+      if (!KeeperHasNews()) continue;
+
+      stats_ = CollectStats(run_dir_.path());
+      ReportLoss(keeper_.Next().value_or(KeeperEvent{Kind::kLeaseEnded, kKeeperDied}));
+      Terminate(command);
+      return kExitRetry;
+    }
+  }
+
+  void RelaySignals(Command& command) {
+    while (const std::optional<int> signal = signals_.Next()) {
+      if (signal != SIGCHLD) command.Relay(*signal);
+      if (signal == SIGTSTP) Suspend();
+    }
+  }
+
+  void Terminate(Command& command) {
+    command.Signal(SIGTERM);
+    std::optional<Clock::time_point> deadline = Clock::now() + kGracePeriod;
+    while (!command.TryWait()) {
+      if (deadline && Clock::now() >= *deadline) {
+        command.Signal(SIGKILL);
+        deadline.reset();
+      }
+      WaitForInput(signals_.fd(), -1, deadline);
+      RelaySignals(command);
+    }
+  }
+
+  // A process that has lost the server has said so itself, but cannot know of an ended lease.
+  void ReportLoss(const KeeperEvent& event) const {
+    if (event.kind != Kind::kServerLost || stats_.total.server_lost == 0) Say(event.text);
+  }
+
+  // A command can fail for want of its server before a heartbeat has noticed anything.
+  int Conclude(int status) {
+    stats_ = CollectStats(run_dir_.path());
+    if (status == 0 || stats_.total.server_lost == 0) {
+      keeper_.Finish();
+      return status;
+    }
+    keeper_.CheckLease();
+    if (const std::optional<KeeperEvent> event = keeper_.Finish()) ReportLoss(*event);
+    return kExitRetry;
+  }
+
+  SignalInbox& signals_;
+  Keeper& keeper_;
+  const RunDir& run_dir_;
+  RunStats stats_;
+};
+
+Result<Environment> CommandEnvironment(const RunOptions& options, const RunDir& run_dir,
+                                       bool server_is_embedded) {
+  Environment environment = Environment::Inherited();
+  if (Result<> added = environment.Preload(LibDir() / "libcuda.so.1", run_dir); !added) {
+    return added.error();
+  }
+  environment.Set(wire::kRunDirVariable, run_dir.path());
+  if (options.trace) environment.Set(wire::kTraceVariable, "1");
+  // The embedded server chooses among this machine's GPUs by it, and a lease numbers its own anew.
+  if (server_is_embedded) environment.Unset("CUDA_VISIBLE_DEVICES");
+  return environment;
+}
+
+int RunWithLease(const RunOptions& options, const std::optional<Config>& config, RunStats& stats) {
+  Result<SignalInbox> signals = SignalInbox::Open();
+  if (!signals) return Fail(signals.error());
+  const Result<RunDir> run_dir = RunDir::Create();
+  if (!run_dir) return Fail(run_dir.error());
+  Result<Environment> environment = CommandEnvironment(options, *run_dir, !config);
+  if (!environment) return Fail(environment.error());
+  Result<Keeper> keeper = Keeper::Start(options, config, *run_dir);
+  if (!keeper) return Fail(keeper.error());
+
+  Supervisor supervisor(*signals, *keeper, *run_dir);
+  const int status = supervisor.Run(options.command, std::move(*environment));
+  stats = supervisor.stats();
+  return status;
+}
+
+}  // namespace
+
+// Whatever can be found wrong without a server is found first, not after hours in the queue.
+int Run(const RunOptions& options) {
+  const std::string& program = options.command.front();
+  if (const int error = CheckProgram(program)) return ReportCannotRun(program, error);
+  const Result<std::optional<Config>> config = LoadConfig(options.config);
+  if (!config) return Fail(config.error());
+
+  RunStats stats;
+  if (options.stats_file.empty()) return RunWithLease(options, *config, stats);
+
+  const std::string cannot_write = "cannot write the statistics to " + options.stats_file.string();
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(fopen(options.stats_file.c_str(), "we"), fclose);
+  if (!file) return Fail(SystemError(cannot_write));
+  const int status = RunWithLease(options, *config, stats);
+  if (fputs(StatsAsJson(stats).c_str(), file.get()) >= 0 && fflush(file.get()) == 0) return status;
+  const int failure = Fail(SystemError(cannot_write));
+  return status != 0 ? status : failure;
+}
+
+}  // namespace gpurun::cli
