@@ -41,6 +41,6 @@ struct Cubin {
 };
 
 // The input may be untrusted.
-Result<Cubin> ParseCubin(Bytes elf);
+Result<Cubin> ParseCubin(Bytes bytes);
 
 }  // namespace gpurun::image
