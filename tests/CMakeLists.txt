@@ -1,3 +1,5 @@
+include(CudaPrograms.cmake)
+
 add_subdirectory(unit)
 add_subdirectory(conformance)
 add_subdirectory(system)

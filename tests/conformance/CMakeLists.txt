@@ -1,0 +1,55 @@
+# Ordinary CUDA programs. They must pass on NVIDIA's driver, so they assert only its behaviour.
+
+add_library(conformance_support STATIC support/check.cc support/fixture.cc support/gate.cc
+                                       support/process.cc support/resources.cc)
+target_link_libraries(conformance_support PUBLIC cuda_link_stub GTest::gtest)
+gpurun_embed_cuda(conformance_support kKernelsFatbin support/kernels.cu -fatbin
+                  ${GPURUN_GPU_TARGETS})
+gpurun_embed_cuda(conformance_support kKernelsPtx support/kernels.cu -ptx -arch=compute_75)
+
+gpurun_shipped_program(
+  conformance
+  driver/context_test.cc
+  driver/copy_test.cc
+  driver/device_test.cc
+  driver/entry_point_test.cc
+  driver/event_test.cc
+  driver/function_test.cc
+  driver/launch_test.cc
+  driver/mapped_test.cc
+  driver/memory_test.cc
+  driver/module_test.cc
+  driver/per_thread_test.cc
+  driver/pinned_test.cc
+  driver/process_test.cc
+  driver/stream_test.cc
+  driver/thread_test.cc
+  driver/virtual_memory_test.cc)
+target_link_libraries(conformance PRIVATE conformance_support GTest::gtest_main ${CMAKE_DL_LIBS})
+
+gpurun_shipped_program(driver-assumptions probes/assumptions_test.cc)
+target_link_libraries(driver-assumptions PRIVATE conformance_support gpurun_image GTest::gtest_main)
+
+gpurun_shipped_program(driver-facts probes/facts.cc)
+target_link_libraries(driver-facts PRIVATE conformance_support nlohmann_json::nlohmann_json)
+
+foreach(target conformance driver-assumptions driver-facts)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
+
+# It contains NVIDIA's runtime, so it stays out of the bundle.
+find_library(GPURUN_CUDART cudart_static HINTS ${GPURUN_CUDA_ROOT} PATH_SUFFIXES lib64 lib REQUIRED)
+set(runtime_object ${CMAKE_CURRENT_BINARY_DIR}/runtime_test.o)
+gpurun_nvcc(${runtime_object} runtime/runtime_test.cu -c -Xcompiler=-fPIC ${GPURUN_GPU_TARGETS})
+add_executable(conformance_runtime ${runtime_object})
+set_target_properties(conformance_runtime PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(conformance_runtime PRIVATE ${GPURUN_CUDART} GTest::gtest_main
+                                                  ${CMAKE_DL_LIBS} rt)
+
+foreach(program conformance conformance_runtime driver-assumptions driver-facts)
+  add_test(NAME ${program}_direct COMMAND ${program})
+  set_tests_properties(
+    ${program}_direct
+    PROPERTIES TIMEOUT 300 ENVIRONMENT
+               "LD_LIBRARY_PATH=${GPURUN_LIB_DIR}/softgpu;SOFTGPU=memory=256MiB")
+endforeach()

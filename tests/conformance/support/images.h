@@ -1,0 +1,10 @@
+// kernels.cu as the build embeds it.
+#pragma once
+
+#include <cstddef>
+
+extern "C" {
+extern const char kKernelsFatbin[];  // PTX for compute_75 and machine code for sm_90.
+extern const size_t kKernelsFatbinSize;
+extern const char kKernelsPtx[];
+}
