@@ -1,4 +1,7 @@
 add_subdirectory(softgpu)
 add_subdirectory(link)
+add_subdirectory(support)
+add_subdirectory(store)
+add_subdirectory(probe)
 add_subdirectory(daemon)
 add_subdirectory(worker)

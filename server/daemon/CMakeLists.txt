@@ -1,0 +1,27 @@
+add_library(
+  gpurun_daemon STATIC
+  api/control_server.cc
+  api/messages.cc
+  daemon.cc
+  gpus/driver_choice.cc
+  gpus/inventory.cc
+  leases/lease_manager.cc
+  leases/placement.cc
+  security/admin_config.cc
+  security/authenticator.cc
+  security/certificates.cc
+  security/random.cc
+  state_dir.cc
+  workers/data_listener.cc
+  workers/ledger.cc
+  workers/worker.cc
+  workers/worker_pool.cc)
+target_link_libraries(
+  gpurun_daemon
+  PUBLIC gpurun_link gpurun_probe_support gpurun_store gpurun_transport absl::time spdlog::spdlog
+  PRIVATE gpurun_control absl::str_format OpenSSL::Crypto yaml-cpp)
+
+add_executable(gpurund main.cc options.cc)
+target_link_libraries(gpurund PRIVATE gpurun_daemon CLI11::CLI11)
+set_target_properties(gpurund PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GPURUN_BIN_DIR})
+add_dependencies(gpurund gpurun-probe)

@@ -1,0 +1,111 @@
+#include "server/daemon/gpus/inventory.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstdlib>
+#include <optional>
+
+#include "proto/base/layout.h"
+#include "proto/base/units.h"
+#include "proto/transport/socket.h"
+
+namespace gpurun::daemon {
+namespace {
+
+// Without persistence mode, starting the driver on a machine full of GPUs takes tens of seconds.
+constexpr std::chrono::seconds kProbeTimeout(120);
+
+void PassOn(std::initializer_list<const char*> names, support::Environment& environment) {
+  for (const char* name : names) {
+    if (const char* value = std::getenv(name)) environment[name] = value;
+  }
+}
+
+// Nothing if the stream has not ended by the deadline.
+std::optional<std::string> ReadToEnd(int socket, transport::Deadline deadline) {
+  std::string text;
+  std::array<char, 4096> block{};
+  while (const auto size = transport::ReadSome(socket, MutableBytesOf(block), deadline)) {
+    text.append(block.data(), *size);
+  }
+  return transport::Clock::now() < deadline ? std::optional(text) : std::nullopt;
+}
+
+std::string Describe(const std::vector<Gpu>& gpus) {
+  std::map<std::string, int> models;
+  for (const Gpu& gpu : gpus) ++models[gpu.name + " (" + FormatSize(gpu.memory_bytes) + ")"];
+  return absl::StrJoin(models, ", ", [](std::string* text, const auto& model) {
+    absl::StrAppend(text, model.second, " x ", model.first);
+  });
+}
+
+}  // namespace
+
+support::Environment ChildEnvironment(const Driver& driver) {
+  support::Environment environment = driver.environment;
+  PassOn({"PATH", "LD_LIBRARY_PATH", "TMPDIR"}, environment);
+  environment["CUDA_MODULE_LOADING"] = "LAZY";
+  return environment;
+}
+
+absl::StatusOr<probe::Report> RunProbe(const Driver& driver,
+                                       const std::vector<std::string>& selection) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return support::SystemStatus("cannot make a socket pair");
+  }
+  const UniqueFd our_end(ends[0]);
+  UniqueFd probe_end(ends[1]);
+
+  support::Process::Command command{.program = LibexecDir() / "gpurun-probe",
+                                    .arguments = {driver.cuda_library, driver.nvml_library},
+                                    .environment = ChildEnvironment(driver),
+                                    .our_fd = probe_end.get(),
+                                    .child_fd = STDOUT_FILENO};
+  command.arguments.insert(command.arguments.end(), selection.begin(), selection.end());
+  command.environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";  // As nvidia-smi counts.
+  PassOn({"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}, command.environment);
+  ASSIGN_OR_RETURN(const auto process, support::Process::Start(command));
+  probe_end.Reset();
+
+  const auto text = ReadToEnd(our_end.get(), transport::Clock::now() + kProbeTimeout);
+  if (!text) {
+    return absl::UnavailableError(absl::StrCat("the GPU driver is broken: it did not answer in ",
+                                               kProbeTimeout.count(), " s"));
+  }
+  if (const absl::Status end = process->Wait(); !end.ok()) {
+    return absl::UnavailableError(
+        absl::StrCat("the GPU driver is broken: gpurun-probe ", end.message()));
+  }
+  auto report = probe::DecodeReport(*text);
+  if (!report) return absl::InternalError(report.error().message);
+  absl::StripAsciiWhitespace(&report->driver_output);
+  return *report;
+}
+
+absl::StatusOr<Inventory> MakeInventory(const Driver& driver, const probe::Report& report) {
+  if (!report.driver_output.empty()) spdlog::warn("{}", report.driver_output);
+  if (!report.error.empty()) return absl::FailedPreconditionError(report.error);
+
+  spdlog::info("driver {} for CUDA {}.{}", driver.cuda_library, report.cuda_version / 1000,
+               report.cuda_version % 1000 / 10);
+  for (const std::string& reason : report.skipped) spdlog::warn("{}", reason);
+  for (const Gpu& gpu : report.gpus) {
+    spdlog::info("GPU {}: {}, {}, {} usable, {} a context", gpu.index, gpu.name, gpu.uuid,
+                 FormatSize(gpu.memory_bytes), FormatSize(gpu.context_bytes));
+    if (!gpu.nvml_knows_our_pids) {
+      spdlog::warn(
+          "GPU {}: NVML does not list our processes, so code and stacks will not count against "
+          "memory limits; in a container, use the host's PID namespace",
+          gpu.index);
+    }
+  }
+  return Inventory{driver, report.gpus, Describe(report.gpus)};
+}
+
+}  // namespace gpurun::daemon

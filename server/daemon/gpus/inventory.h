@@ -1,0 +1,38 @@
+// The GPUs that a driver offers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/probe/report.h"
+#include "server/support/process.h"
+
+namespace gpurun::daemon {
+
+using probe::Gpu;
+
+struct Driver {
+  std::string cuda_library;  // For dlopen.
+  std::string nvml_library;
+  // What a process that loads either library needs in its environment.
+  support::Environment environment;
+};
+
+struct Inventory {
+  Driver driver;
+  std::vector<Gpu> gpus;
+  std::string description;  // One line for the user: "2 x NVIDIA H100 (79.1 GiB)".
+};
+
+// The environment of a child that loads the driver: the driver's own needs, and of ours only what
+// lets libraries be found. Nothing that configures a client gets through.
+support::Environment ChildEnvironment(const Driver& driver);
+
+// Runs gpurun-probe. `selection` is as for --devices, and counts within our CUDA_VISIBLE_DEVICES.
+absl::StatusOr<probe::Report> RunProbe(const Driver& driver,
+                                       const std::vector<std::string>& selection);
+
+// Fails with the report's error, if it has one. Logs what else it says.
+absl::StatusOr<Inventory> MakeInventory(const Driver& driver, const probe::Report& report);
+
+}  // namespace gpurun::daemon

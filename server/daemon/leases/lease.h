@@ -1,0 +1,53 @@
+// Leases, from request to end.
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <cstdint>
+#include <string>
+
+#include "proto/transport/ticket.h"
+#include "server/daemon/leases/placement.h"
+#include "server/store/records.h"
+
+namespace gpurun::daemon {
+
+using store::LeaseRecord;
+
+struct LeaseRequest {
+  Demand demand;
+  std::string name;
+  std::string tenant;
+  std::string client;
+  absl::Duration max_time = absl::InfiniteDuration();
+  absl::Duration queue_timeout = absl::InfiniteDuration();
+};
+
+// The key is never stored.
+struct Grant {
+  LeaseRecord lease;
+  transport::LeaseKey key{};
+};
+
+struct LeaseEnd {
+  enum class Reason : uint8_t { kReleased, kHeartbeatLost, kMaxTime, kServerStopped };
+
+  Reason reason{};
+  std::string message;
+};
+
+// Where a lease's workers run. Its methods return without waiting for them.
+class LeaseHost {
+ public:
+  virtual ~LeaseHost() = default;
+
+  // Lets the holder of the key start workers.
+  virtual void Open(const Grant& grant) = 0;
+
+  // Lets no more workers start. Returns whether all have exited; it is called until they have.
+  virtual bool Close(const std::string& lease_id) = 0;
+
+  virtual void KillWorkers(const std::string& lease_id) = 0;
+};
+
+}  // namespace gpurun::daemon

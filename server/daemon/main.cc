@@ -1,0 +1,82 @@
+// gpurund: serves shares of this machine's GPUs.
+
+#include <poll.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "server/daemon/daemon.h"
+
+namespace gpurun::daemon {
+namespace {
+
+void PrepareProcess(const Options& options) {
+  spdlog::set_default_logger(spdlog::stderr_color_mt("gpurund"));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
+  // A supervisor's stderr is its user's terminal.
+  if (options.supervisor_fd >= 0) spdlog::set_level(spdlog::level::err);
+  std::signal(SIGPIPE, SIG_IGN);
+  // If our parent ignored it, children would be reaped behind our back.
+  std::signal(SIGCHLD, SIG_DFL);
+  // Each worker takes three descriptors, and the usual soft limit is 1024.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+// Returns a descriptor that becomes readable on a signal to stop. Threads that start later inherit
+// the blocking of those signals.
+UniqueFd CatchStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return UniqueFd(signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+void TellSupervisor(const Options& options, const char* word, std::string text) {
+  if (options.supervisor_fd < 0) return;
+  std::ranges::replace(text, '\n', ' ');
+  dprintf(options.supervisor_fd, "%s %s\n", word, text.c_str());
+}
+
+absl::Status Run(const Options& options) {
+  ASSIGN_OR_RETURN(const auto state, StateDir::Open(options.state_dir, options.ephemeral));
+  ASSIGN_OR_RETURN(const Inventory inventory, FindGpus(options.driver, state->run_dir()));
+  const UniqueFd stop_signals = CatchStopSignals();
+  if (!stop_signals) return support::SystemStatus("cannot wait for signals");
+  ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(options, *state, inventory));
+  TellSupervisor(options, "ready", inventory.description);
+
+  std::array<pollfd, 2> reasons_to_stop = {{{.fd = stop_signals.get(), .events = POLLIN},
+                                            {.fd = options.supervisor_fd, .events = POLLRDHUP}}};
+  const auto tick_ms = static_cast<int>(absl::ToInt64Milliseconds(LeaseManager::kTickInterval));
+  while (poll(reasons_to_stop.data(), reasons_to_stop.size(), tick_ms) <= 0) daemon->Tick();
+  spdlog::info("stopping");
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace gpurun::daemon
+
+int main(int argc, char** argv) {
+  using namespace gpurun::daemon;
+  const auto parsed = ParseCommandLine(argc, argv);
+  if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
+  const auto& options = std::get<Options>(parsed);
+
+  PrepareProcess(options);
+  const absl::Status status = Run(options);
+  if (status.ok()) return 0;
+  const std::string message(status.message());
+  if (options.supervisor_fd < 0) std::fprintf(stderr, "gpurund: %s\n", message.c_str());
+  TellSupervisor(options, "error", message);
+  return 1;
+}

@@ -1,0 +1,151 @@
+#include "server/daemon/options.h"
+
+#include <fcntl.h>
+
+#include <CLI/CLI.hpp>
+
+namespace gpurun::daemon {
+namespace {
+
+constexpr int kUsageStatus = 2;
+
+constexpr const char* kExamples = R"(Examples:
+  gpurund --state-dir /var/lib/gpurun --listen 0.0.0.0:56001 --advertise gpu1.example.com
+  gpurund --state-dir /tmp/trial --softgpu count=2,memory=4GiB
+
+Once it serves, DIR/admin.yaml is a configuration for gpurun and gpuctl.)";
+
+// `read` returns what is wrong with the value, or nothing.
+CLI::Option* AddOption(CLI::App& app, const std::string& name, const std::string& type,
+                       const std::string& help,
+                       const std::function<std::string(const std::string&)>& read) {
+  const auto store = [name, read](const std::string& value) {
+    const std::string problem = value.empty() ? "the value is empty" : read(value);
+    if (!problem.empty()) throw CLI::ValidationError(name, problem);
+  };
+  return app.add_option_function<std::string>(name, store, help)->type_name(type);
+}
+
+CLI::Option* AddPath(CLI::App& app, const std::string& name, const std::string& type,
+                     const std::string& help, std::filesystem::path& path) {
+  return AddOption(app, name, type, help, [&path](const std::string& value) {
+    path = std::filesystem::absolute(value);
+    return "";
+  });
+}
+
+void AddNetworkOptions(CLI::App& app, Options& options) {
+  AddOption(app, "--listen", "HOST:PORT",
+            "Address of the control API (default 127.0.0.1:56001); port 0 picks a free one",
+            [&](const std::string& value) {
+              const auto address = support::HostPort::Parse(value);
+              if (address.ok()) options.listen = *address;
+              return std::string(address.status().message());
+            });
+  app.add_option("--data-port", options.data_port,
+                 "Port for CUDA traffic (default: the one after --listen's); 0 picks a free one")
+      ->type_name("PORT")
+      ->check(CLI::Range(0, UINT16_MAX).description(""));
+  AddOption(app, "--advertise", "HOST", "Name or address by which clients reach this server",
+            [&](const std::string& value) {
+              options.advertise = value;
+              const bool is_host = support::IsIpAddress(value) || support::IsHostName(value);
+              return is_host && !support::IsWildcard(value)
+                         ? ""
+                         : "'" + value + "' is not one host's name or IP address, without a port";
+            });
+  AddOption(app, "--heartbeat-timeout", "DURATION",
+            "End a lease whose client has been silent this long (default 3.5s)",
+            [&](const std::string& value) {
+              absl::Duration& timeout = options.heartbeat_timeout;
+              return absl::ParseDuration(value, &timeout) && timeout >= absl::Seconds(1) &&
+                             timeout <= absl::Hours(24)
+                         ? ""
+                         : "'" + value + "' is not a time between 1s and 24h";
+            });
+}
+
+void AddDeviceOptions(CLI::App& app, DriverOptions& options) {
+  AddOption(app, "--devices", "LIST", "GPUs to serve, by index or UUID (default: all)",
+            [&](const std::string& value) {
+              options.devices = CLI::detail::split(value, ',');
+              return std::ranges::count(options.devices, "") == 0 ? "" : "an entry is empty";
+            });
+  CLI::Option* softgpu = app.add_option_function<std::string>(
+      "--softgpu", [&](const std::string& value) { options.softgpu = value; },
+      "Serve GPUs simulated on the CPU: count=2,memory=4GiB,mode=execute|dry,cc=13.0");
+  softgpu->type_name("SETTINGS")->expected(0, 1);
+  app.add_flag("--softgpu-fallback", options.softgpu_fallback,
+               "Use softgpu, set up by $SOFTGPU, if the machine has no NVIDIA GPU")
+      ->excludes(softgpu);
+}
+
+void AddSecurityOptions(CLI::App& app, Options& options) {
+  CLI::Option* certificate =
+      AddPath(app, "--tls-cert", "FILE", "Certificate chain to present (default: from our own CA)",
+              options.tls.certificate);
+  CLI::Option* key = AddPath(app, "--tls-key", "FILE", "Its private key", options.tls.key);
+  CLI::Option* ca = AddPath(app, "--tls-ca", "FILE", "Its CA, for clients", options.tls.ca);
+  certificate->needs(key, ca);
+  key->needs(certificate);
+  ca->needs(certificate);
+  AddOption(app, "--data-encryption", "on|off",
+            "Whether CUDA traffic is encrypted (default on); off only for a trusted network",
+            [&](const std::string& value) {
+              options.encrypt_data = value == "on";
+              return value == "on" || value == "off" ? "" : "'" + value + "' is neither on nor off";
+            });
+}
+
+void AddLifetimeOptions(CLI::App& app, Options& options) {
+  AddOption(app, "--supervisor-fd", "FD",
+            "Write 'ready ...' or 'error ...' to this socket, log only errors, stop when it closes",
+            [&](const std::string& value) {
+              int& fd = options.supervisor_fd;
+              return CLI::detail::lexical_cast(value, fd) && fcntl(fd, F_GETFD) >= 0
+                         ? ""
+                         : "'" + value + "' is not an open descriptor";
+            });
+  app.add_flag("--ephemeral", options.ephemeral, "Start with new state, and delete it at exit");
+}
+
+void ChooseDataPort(Options& options) {
+  if (options.listen.port == UINT16_MAX) {
+    throw CLI::ValidationError("--listen", "no port follows 65535; give --data-port");
+  }
+  if (options.listen.port != 0) options.data_port = options.listen.port + 1;
+}
+
+}  // namespace
+
+std::variant<Options, int> ParseCommandLine(int argc, char** argv) {
+  Options options;
+  CLI::App app("Serves shares of this machine's GPUs to gpurun.", "gpurund");
+  app.set_version_flag("--version", "gpurund " GPURUN_VERSION);
+  app.footer(kExamples);
+  AddPath(app, "--state-dir", "DIR", "Folder for keys, tokens and leases; made if missing",
+          options.state_dir)
+      ->required();
+  AddPath(app, "--cache-dir", "DIR", "Folder for uploaded GPU code (default: in --state-dir)",
+          options.cache_dir);
+  AddNetworkOptions(app, options);
+  AddDeviceOptions(app, options.driver);
+  AddSecurityOptions(app, options);
+  AddLifetimeOptions(app, options);
+
+  try {
+    app.parse(argc, argv);
+    if (app.count("--data-port") == 0) ChooseDataPort(options);
+    if (options.data_port != 0 && options.data_port == options.listen.port) {
+      throw CLI::ValidationError("--data-port", "it must differ from the port of --listen");
+    }
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    std::cerr << "gpurund: " << error.what() << " (see gpurund --help)\n";
+    return kUsageStatus;
+  }
+  return options;
+}
+
+}  // namespace gpurun::daemon

@@ -1,0 +1,35 @@
+// gpurund's command line.
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "server/daemon/gpus/driver_choice.h"
+#include "server/daemon/security/certificates.h"
+#include "server/support/address.h"
+
+namespace gpurun::daemon {
+
+struct Options {
+  support::HostPort listen{"127.0.0.1", 56001};
+  uint16_t data_port = 0;  // 0 picks a free one.
+  std::string advertise;
+  std::filesystem::path state_dir;
+  std::filesystem::path cache_dir;  // If empty, inside state_dir.
+  DriverOptions driver;
+  TlsFiles tls;  // If empty, gpurund is its own CA.
+  bool encrypt_data = true;
+  // With a tick and a worker's exit on top, a lost client's share is back within 5 s.
+  absl::Duration heartbeat_timeout = absl::Milliseconds(3500);
+  int supervisor_fd = -1;
+  bool ephemeral = false;
+};
+
+// Returns the options or, having printed help, the version or an error, the status to exit with.
+std::variant<Options, int> ParseCommandLine(int argc, char** argv);
+
+}  // namespace gpurun::daemon

@@ -1,0 +1,44 @@
+// The folder that holds everything a server keeps.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "proto/base/unique_fd.h"
+#include "server/support/status.h"
+
+namespace gpurun::daemon {
+
+// Locked against other daemons for as long as the object lives.
+class StateDir {
+ public:
+  // Makes the folder if need be. An `ephemeral` one must hold no earlier state, and is removed on
+  // destruction, except for files that are not ours.
+  static absl::StatusOr<std::unique_ptr<StateDir>> Open(const std::filesystem::path& path,
+                                                        bool ephemeral);
+  ~StateDir();
+
+  std::filesystem::path admin_config() const { return root_ / "admin.yaml"; }
+  std::filesystem::path ca_certificate() const { return root_ / "ca.pem"; }
+  std::filesystem::path ca_key() const { return root_ / "ca.key"; }
+  std::filesystem::path database() const { return root_ / "state.db"; }
+  std::filesystem::path default_cache() const { return root_ / "cache"; }
+  // Emptied at each start.
+  std::filesystem::path run_dir() const { return root_ / "run"; }
+
+ private:
+  explicit StateDir(std::filesystem::path root) : root_(std::move(root)) {}
+
+  std::filesystem::path format_file() const { return root_ / "format"; }
+  std::filesystem::path lock_file() const { return root_ / "lock"; }
+  std::vector<std::filesystem::path> Contents() const;
+
+  absl::Status Lock();
+  absl::Status CheckFormat(bool ephemeral) const;
+
+  const std::filesystem::path root_;
+  UniqueFd lock_;
+  bool ephemeral_ = false;
+};
+
+}  // namespace gpurun::daemon

@@ -1,0 +1,76 @@
+#include "server/daemon/workers/data_listener.h"
+
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+
+#include "proto/transport/connect.h"
+
+namespace gpurun::daemon {
+namespace {
+
+// Further connections wait in the kernel's backlog.
+constexpr size_t kMaxHandshakes = 256;
+
+constexpr std::chrono::milliseconds kPauseAfterFailure(100);
+
+}  // namespace
+
+DataListener::DataListener(UniqueFd listener, WorkerPool& pool, bool encrypt)
+    : listener_(std::move(listener)),
+      pool_(pool),
+      encrypt_(encrypt),
+      accept_thread_(&DataListener::AcceptConnections, this) {}
+
+DataListener::~DataListener() {
+  {
+    std::unique_lock lock(mutex_);
+    stopping_ = true;
+    shutdown(listener_.get(), SHUT_RDWR);
+    for (const int socket : handshaking_) shutdown(socket, SHUT_RDWR);
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return threads_ == 0; });
+  }
+  accept_thread_.join();
+}
+
+void DataListener::AcceptConnections() {
+  while (true) {
+    pollfd watch{.fd = listener_.get(), .events = POLLIN};
+    poll(&watch, 1, -1);
+
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return stopping_ || threads_ < kMaxHandshakes; });
+    if (stopping_) return;
+    if (UniqueFd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)); socket) {
+      ++threads_;
+      handshaking_.insert(socket.get());
+      std::thread(&DataListener::Admit, this, std::move(socket)).detach();
+    } else if (errno != EAGAIN && errno != ECONNABORTED) {
+      spdlog::error("{}", SystemError("cannot accept a data connection").message);
+      changed_.wait_for(lock, kPauseAfterFailure);
+    }
+  }
+}
+
+void DataListener::Admit(UniqueFd socket) {
+  const auto find_key = [this](const std::string& lease_id) { return pool_.FindKey(lease_id); };
+  const auto admission = transport::Admit(socket.get(), find_key, encrypt_);
+  std::unique_lock lock(mutex_);
+  handshaking_.erase(socket.get());
+  lock.unlock();
+
+  if (!admission) {
+    spdlog::warn("refused a data connection: {}", admission.error().message);
+  } else if (const absl::Status status = pool_.Connect(std::move(socket), *admission);
+             !status.ok()) {
+    spdlog::warn("lease {}: dropped a data connection: {}", admission->lease_id,
+                 std::string(status.message()));
+  }
+
+  lock.lock();
+  --threads_;
+  changed_.notify_all();
+}
+
+}  // namespace gpurun::daemon

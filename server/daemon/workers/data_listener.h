@@ -1,0 +1,38 @@
+// The data port: admits connections and hands them to workers.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "proto/base/unique_fd.h"
+#include "server/daemon/workers/worker_pool.h"
+
+namespace gpurun::daemon {
+
+// Serves from construction to destruction. Each handshake has its own thread, so that a silent peer
+// delays nobody.
+class DataListener {
+ public:
+  DataListener(UniqueFd listener, WorkerPool& pool, bool encrypt);
+  ~DataListener();
+
+ private:
+  void AcceptConnections();
+  void Admit(UniqueFd socket);
+
+  const UniqueFd listener_;
+  WorkerPool& pool_;
+  const bool encrypt_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::set<int> handshaking_;  // Sockets that are still ours to shut down.
+  size_t threads_ = 0;
+  bool stopping_ = false;
+
+  std::thread accept_thread_;
+};
+
+}  // namespace gpurun::daemon

@@ -1,0 +1,125 @@
+#include "server/daemon/workers/ledger.h"
+
+#include <algorithm>
+
+namespace gpurun::daemon {
+namespace {
+
+using link::ChargeKind;
+
+// Asking the driver can take milliseconds, too long for every allocation of a burst. So figures up
+// to this old are trusted, but only for a charge that leaves the lease at most half full.
+constexpr std::chrono::milliseconds kMaxAge(100);
+
+// A script's next program starts while the driver is still tearing down the last one's worker.
+constexpr std::chrono::seconds kWaitForLeavers(2);
+
+uint64_t Excess(uint64_t amount, uint64_t base) { return amount - std::min(amount, base); }
+
+// Of one process on one device.
+struct Balance {
+  uint64_t& charged(ChargeKind kind) {
+    return kind == ChargeKind::kContext ? contexts : allocations;
+  }
+  uint64_t total() const { return allocations + std::max(contexts, reported_overhead); }
+
+  uint64_t allocations = 0;
+  uint64_t contexts = 0;
+  uint64_t reported_overhead = 0;
+};
+
+}  // namespace
+
+// Its fields are guarded by the ledger's mutex.
+class Ledger::Account final : public link::MemoryAccount {
+ public:
+  Account(Ledger& ledger, pid_t pid, std::function<bool()> is_leaving)
+      : ledger_(ledger),
+        pid_(pid),
+        is_leaving_(std::move(is_leaving)),
+        balances_(ledger.limits_.size()) {
+    const std::lock_guard lock(ledger_.mutex_);
+    ledger_.accounts_.push_back(this);
+  }
+
+  ~Account() override {
+    const std::lock_guard lock(ledger_.mutex_);
+    std::erase(ledger_.accounts_, this);
+    ledger_.account_closed_.notify_all();
+  }
+
+  bool Charge(int device, ChargeKind kind, uint64_t bytes) override {
+    std::unique_lock lock(ledger_.mutex_);
+    const uint64_t limit = ledger_.limits_[device];
+    if (bytes > limit) return false;
+    const auto fits_within = [&](uint64_t room) { return ledger_.Sum(device) + bytes <= room; };
+
+    const Clock::time_point now = Clock::now();
+    if (now - ledger_.reconciled_at_[device] > kMaxAge || !fits_within(limit / 2)) {
+      ledger_.Reconcile(device);
+    }
+    ledger_.account_closed_.wait_until(lock, now + kWaitForLeavers,
+                                       [&] { return fits_within(limit) || !AnotherIsLeaving(); });
+    if (!fits_within(limit)) return false;
+    balances_[device].charged(kind) += bytes;
+    return true;
+  }
+
+  void Refund(int device, ChargeKind kind, uint64_t bytes) override {
+    const std::lock_guard lock(ledger_.mutex_);
+    uint64_t& charged = balances_[device].charged(kind);
+    charged = Excess(charged, bytes);
+  }
+
+  uint64_t MemoryUsed(int device) override { return ledger_.MemoryUsed(device); }
+
+ private:
+  friend Ledger;
+
+  bool AnotherIsLeaving() const {
+    return std::ranges::any_of(ledger_.accounts_, [this](const Account* other) {
+      return other != this && other->is_leaving_();
+    });
+  }
+
+  Ledger& ledger_;
+  const pid_t pid_;
+  const std::function<bool()> is_leaving_;
+  std::vector<Balance> balances_;  // By device.
+};
+
+Ledger::Ledger(std::vector<uint64_t> limits, DriverUsage driver_usage)
+    : limits_(std::move(limits)),
+      driver_usage_(std::move(driver_usage)),
+      reconciled_at_(limits_.size()) {}
+
+std::unique_ptr<link::MemoryAccount> Ledger::OpenAccount(pid_t pid,
+                                                         std::function<bool()> is_leaving) {
+  return std::make_unique<Account>(*this, pid, std::move(is_leaving));
+}
+
+uint64_t Ledger::MemoryUsed(int device) {
+  const std::lock_guard lock(mutex_);
+  Reconcile(device);
+  return Sum(device);
+}
+
+// Workers charge before they allocate and refund after they free, and the mutex keeps both out
+// while the driver is asked. So an allocation is never mistaken for overhead.
+void Ledger::Reconcile(int device) {
+  if (accounts_.empty()) return;
+  std::map<pid_t, uint64_t> reported = driver_usage_(device);
+  for (Account* account : accounts_) {
+    Balance& balance = account->balances_[device];
+    balance.reported_overhead = Excess(reported[account->pid_], balance.allocations);
+  }
+  reconciled_at_[device] = Clock::now();
+}
+
+uint64_t Ledger::Sum(int device) const {
+  uint64_t sum = 0;
+  for (const Account* account : accounts_) sum += account->balances_[device].total();
+  return sum;
+}
+
+}  // namespace gpurun::daemon

@@ -1,0 +1,52 @@
+// The device memory of one lease, across all its processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "server/link/worker_link.h"
+
+namespace gpurun::daemon {
+
+// A process is taken to hold what it has been charged for allocations, plus its overhead: the
+// larger of its charged contexts and of what the driver reports beyond those allocations (contexts,
+// code, stacks, rounding). Thread-safe.
+class Ledger {
+ public:
+  // What the driver says each process holds on the lease's device of that ordinal.
+  using DriverUsage = std::function<std::map<pid_t, uint64_t>(int device)>;
+
+  Ledger(std::vector<uint64_t> limits, DriverUsage driver_usage);
+
+  // All that the account holds returns to the lease when it is destroyed, which must be after the
+  // process has exited and before the ledger is destroyed. `is_leaving` tells whether the process
+  // is about to exit; a charge that does not fit waits a short while for such a process's memory.
+  std::unique_ptr<link::MemoryAccount> OpenAccount(pid_t pid, std::function<bool()> is_leaving);
+
+  uint64_t MemoryUsed(int device);
+
+ private:
+  class Account;
+  using Clock = std::chrono::steady_clock;
+
+  // These need `mutex_` held.
+  void Reconcile(int device);
+  uint64_t Sum(int device) const;
+
+  const std::vector<uint64_t> limits_;
+  const DriverUsage driver_usage_;
+
+  std::mutex mutex_;
+  std::condition_variable account_closed_;
+  std::vector<Account*> accounts_;
+  std::vector<Clock::time_point> reconciled_at_;  // By device.
+};
+
+}  // namespace gpurun::daemon

@@ -1,0 +1,77 @@
+#include "server/daemon/workers/worker.h"
+
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+
+namespace gpurun::daemon {
+
+absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const WorkerRecipe& recipe, Ledger& ledger,
+                                                      UniqueFd client,
+                                                      const transport::Admission& admission) {
+  UniqueFd worker_end;
+  auto link = link::WorkerLink::Create(recipe.settings, worker_end);
+  if (!link) return absl::UnavailableError(link.error().message);
+  if (const auto passed = link->PassConnection(client.get(), admission); !passed) {
+    return absl::UnavailableError(passed.error().message);
+  }
+  ASSIGN_OR_RETURN(auto process, support::Process::Start({.program = recipe.program,
+                                                          .environment = recipe.environment,
+                                                          .our_fd = worker_end.get(),
+                                                          .child_fd = link::kLinkFd}));
+  spdlog::info("lease {}: worker {} started", admission.lease_id, process->pid());
+  std::unique_ptr<Worker> worker(
+      new Worker(admission.lease_id, std::move(*link), std::move(process), std::move(client)));
+  worker->thread_ = std::thread(&Worker::Supervise, worker.get(), std::ref(ledger));
+  return worker;
+}
+
+Worker::Worker(std::string lease_id, link::WorkerLink link,
+               std::unique_ptr<support::Process> process, UniqueFd client)
+    : lease_id_(std::move(lease_id)),
+      link_(std::move(link)),
+      process_(std::move(process)),
+      client_(std::move(client)) {}
+
+Worker::~Worker() {
+  Kill();
+  thread_.join();
+}
+
+absl::Status Worker::PassConnection(int socket, const transport::Admission& admission) {
+  const auto passed = link_.PassConnection(socket, admission);
+  return passed ? absl::OkStatus() : absl::UnavailableError(passed.error().message);
+}
+
+void Worker::Kill() {
+  if (killed_.exchange(true)) return;
+  process_->Kill();
+  link_.Close();
+}
+
+void Worker::Supervise(Ledger& ledger) {
+  const pid_t pid = process_->pid();
+  auto account = ledger.OpenAccount(pid, [this] { return killed_ || ClientHasLeft(); });
+  if (const auto served = link_.Serve(*account); !served) {
+    spdlog::error("lease {}: killing worker {}: {}", lease_id_, pid, served.error().message);
+    Kill();
+  }
+  const absl::Status end = process_->Wait();
+  account.reset();
+  // Our copy of the socket would keep the client waiting.
+  shutdown(client_.get(), SHUT_RDWR);
+
+  if (end.ok() || killed_) {
+    spdlog::info("lease {}: worker {} {}", lease_id_, pid, end.ok() ? "exited" : "was stopped");
+  } else {
+    spdlog::error("lease {}: worker {} {}", lease_id_, pid, std::string(end.message()));
+  }
+  exited_ = true;
+}
+
+bool Worker::ClientHasLeft() const {
+  pollfd watch{.fd = client_.get(), .events = POLLRDHUP};
+  return poll(&watch, 1, 0) > 0;
+}
+
+}  // namespace gpurun::daemon

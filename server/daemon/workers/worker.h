@@ -1,0 +1,57 @@
+// One gpurun-worker process, as gpurund sees it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include "server/daemon/workers/ledger.h"
+#include "server/link/worker_link.h"
+#include "server/support/process.h"
+
+namespace gpurun::daemon {
+
+// The same for all workers of a lease.
+struct WorkerRecipe {
+  std::filesystem::path program;
+  support::Environment environment;
+  link::WorkerSettings settings;
+};
+
+// A thread of its own answers the process's requests and reaps it.
+class Worker {
+ public:
+  // `client` is the connection that carries the commands. `ledger` must outlive the worker.
+  static absl::StatusOr<std::unique_ptr<Worker>> Start(const WorkerRecipe& recipe, Ledger& ledger,
+                                                       UniqueFd client,
+                                                       const transport::Admission& admission);
+
+  // Kills the process and waits for it.
+  ~Worker();
+
+  absl::Status PassConnection(int socket, const transport::Admission& admission);
+
+  // Does not wait.
+  void Kill();
+
+  // Once true, the driver has the process's memory back, and so has the ledger.
+  bool exited() const { return exited_; }
+
+ private:
+  Worker(std::string lease_id, link::WorkerLink link, std::unique_ptr<support::Process> process,
+         UniqueFd client);
+
+  void Supervise(Ledger& ledger);
+  bool ClientHasLeft() const;
+
+  const std::string lease_id_;
+  const link::WorkerLink link_;
+  const std::unique_ptr<support::Process> process_;
+  const UniqueFd client_;  // Only watched and shut down, never read or written.
+  std::atomic<bool> killed_ = false;
+  std::atomic<bool> exited_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gpurun::daemon

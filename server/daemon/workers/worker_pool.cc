@@ -1,0 +1,142 @@
+#include "server/daemon/workers/worker_pool.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+#include "proto/base/units.h"
+#include "server/support/files.h"
+
+namespace gpurun::daemon {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxWorkersPerLease = 256;
+constexpr uint64_t kImageCacheBytesPerTenant = 4 * kGiB;
+
+// Handshakes run in parallel, so a side lane may get here before the command lane dialled first.
+constexpr std::chrono::seconds kWaitForCommandLane(2);
+
+}  // namespace
+
+WorkerPool::WorkerPool(Inventory inventory, std::unique_ptr<probe::Nvml> nvml, fs::path program,
+                       fs::path cache_dir)
+    : inventory_(std::move(inventory)),
+      nvml_(std::move(nvml)),
+      program_(std::move(program)),
+      cache_dir_(std::move(cache_dir)) {}
+
+void WorkerPool::Open(const Grant& grant) {
+  const fs::path tenant_cache = cache_dir_ / "tenants" / grant.lease.tenant;
+  WorkerRecipe recipe{.program = program_,
+                      .environment = ChildEnvironment(inventory_.driver),
+                      .settings = {.lease_id = grant.lease.id,
+                                   .key = grant.key,
+                                   .driver_library = inventory_.driver.cuda_library,
+                                   .image_cache_dir = tenant_cache / "images",
+                                   .image_cache_bytes = kImageCacheBytesPerTenant}};
+  std::vector<const Gpu*> gpus;
+  std::vector<std::string> uuids;
+  std::vector<uint64_t> limits;
+  for (const store::Slice& slice : grant.lease.slices) {
+    gpus.push_back(&*std::ranges::find(inventory_.gpus, slice.gpu_uuid, &Gpu::uuid));
+    uuids.push_back(slice.gpu_uuid);
+    limits.push_back(slice.memory_bytes);
+    recipe.settings.devices.push_back({slice.memory_bytes, gpus.back()->context_bytes});
+  }
+  recipe.environment["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(uuids, ",");
+  recipe.environment["CUDA_CACHE_PATH"] = tenant_cache / "jit";
+
+  auto ledger = std::make_shared<Ledger>(std::move(limits), [this, gpus](int device) {
+    const Gpu& gpu = *gpus[device];
+    return nvml_ && gpu.nvml_knows_our_pids ? nvml_->ProcessMemory(gpu.uuid)
+                                            : std::map<pid_t, uint64_t>();
+  });
+  const std::lock_guard lock(mutex_);
+  leases_[grant.lease.id] = {.recipe = std::move(recipe), .ledger = std::move(ledger)};
+}
+
+bool WorkerPool::Close(const std::string& lease_id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = leases_.find(lease_id);
+  if (found == leases_.end()) return true;
+  found->second.open = false;
+  found->second.Sweep();
+  if (!found->second.workers.empty()) return false;
+  leases_.erase(found);
+  return true;
+}
+
+void WorkerPool::KillWorkers(const std::string& lease_id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = leases_.find(lease_id);
+  if (found == leases_.end()) return;
+  for (const auto& [session, worker] : found->second.workers) worker->Kill();
+}
+
+std::optional<transport::LeaseKey> WorkerPool::FindKey(const std::string& lease_id) {
+  const std::lock_guard lock(mutex_);
+  const Tenancy* lease = FindOpen(lease_id);
+  return lease != nullptr ? std::optional(lease->recipe.settings.key) : std::nullopt;
+}
+
+absl::Status WorkerPool::Connect(UniqueFd socket, const transport::Admission& admission) {
+  const bool may_start = admission.lane == transport::Lane::kCommands;
+  std::unique_lock lock(mutex_);
+  Tenancy* lease = nullptr;
+  worker_started_.wait_for(lock, kWaitForCommandLane, [&] {
+    lease = FindOpen(admission.lease_id);
+    return lease == nullptr || may_start || lease->workers.contains(admission.session);
+  });
+  if (lease == nullptr) return absl::NotFoundError("the lease has ended");
+
+  if (const auto found = lease->workers.find(admission.session); found != lease->workers.end()) {
+    return found->second->PassConnection(socket.get(), admission);
+  }
+  if (!may_start) return absl::NotFoundError("its session has no worker");
+  if (lease->workers.size() >= kMaxWorkersPerLease) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a lease may have at most ", kMaxWorkersPerLease, " processes"));
+  }
+  // A cache may be deleted at any time.
+  RETURN_IF_ERROR(support::MakePrivateFolder(lease->recipe.settings.image_cache_dir));
+  ASSIGN_OR_RETURN(auto worker,
+                   Worker::Start(lease->recipe, *lease->ledger, std::move(socket), admission));
+  lease->workers[admission.session] = std::move(worker);
+  worker_started_.notify_all();
+  return absl::OkStatus();
+}
+
+void WorkerPool::Sweep() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [id, lease] : leases_) lease.Sweep();
+}
+
+WorkerPool::Usage WorkerPool::UsageOf(const LeaseRecord& lease) {
+  Usage usage{.memory_bytes = std::vector<uint64_t>(lease.slices.size())};
+  std::shared_ptr<Ledger> ledger;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = leases_.find(lease.id);
+    if (found == leases_.end()) return usage;
+    found->second.Sweep();
+    usage.processes = found->second.workers.size();
+    ledger = found->second.ledger;
+  }
+  // This asks the driver, for which other leases should not wait.
+  for (int device = 0; uint64_t & bytes : usage.memory_bytes) bytes = ledger->MemoryUsed(device++);
+  return usage;
+}
+
+WorkerPool::Tenancy* WorkerPool::FindOpen(const std::string& lease_id) {
+  const auto found = leases_.find(lease_id);
+  return found != leases_.end() && found->second.open ? &found->second : nullptr;
+}
+
+void WorkerPool::Tenancy::Sweep() {
+  std::erase_if(workers, [](const auto& entry) { return entry.second->exited(); });
+}
+
+}  // namespace gpurun::daemon

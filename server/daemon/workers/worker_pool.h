@@ -1,0 +1,68 @@
+// The workers of all leases: one for each client process.
+#pragma once
+
+#include <condition_variable>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "server/daemon/gpus/inventory.h"
+#include "server/daemon/leases/lease.h"
+#include "server/daemon/workers/worker.h"
+#include "server/probe/nvml.h"
+
+namespace gpurun::daemon {
+
+// Thread-safe.
+class WorkerPool final : public LeaseHost {
+ public:
+  struct Usage {
+    uint32_t processes = 0;
+    std::vector<uint64_t> memory_bytes;  // For each slice of the lease.
+  };
+
+  // `nvml` may be null.
+  WorkerPool(Inventory inventory, std::unique_ptr<probe::Nvml> nvml, std::filesystem::path program,
+             std::filesystem::path cache_dir);
+
+  void Open(const Grant& grant) override;
+  bool Close(const std::string& lease_id) override;
+  void KillWorkers(const std::string& lease_id) override;
+
+  // Nothing unless the lease is open.
+  std::optional<transport::LeaseKey> FindKey(const std::string& lease_id);
+
+  // Hands the connection to its session's worker, which the command lane starts.
+  absl::Status Connect(UniqueFd socket, const transport::Admission& admission);
+
+  // Lets go of the workers that have exited.
+  void Sweep();
+
+  Usage UsageOf(const LeaseRecord& lease);
+
+ private:
+  struct Tenancy {
+    void Sweep();
+
+    WorkerRecipe recipe;
+    std::shared_ptr<Ledger> ledger;
+    std::map<transport::SessionId, std::unique_ptr<Worker>> workers;
+    bool open = true;
+  };
+
+  // Needs `mutex_` held. Null unless the lease is open.
+  Tenancy* FindOpen(const std::string& lease_id);
+
+  const Inventory inventory_;
+  const std::unique_ptr<probe::Nvml> nvml_;
+  const std::filesystem::path program_;
+  const std::filesystem::path cache_dir_;
+
+  std::mutex mutex_;
+  std::condition_variable worker_started_;
+  std::map<std::string, Tenancy> leases_;
+};
+
+}  // namespace gpurun::daemon

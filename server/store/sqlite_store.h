@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "server/store/store.h"
+
+namespace gpurun::store {
+
+// The store of a single server. Makes the file if there is none, and refuses a newer schema.
+absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(const std::filesystem::path& path);
+
+}  // namespace gpurun::store
