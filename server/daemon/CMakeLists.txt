@@ -18,7 +18,7 @@ add_library(
   workers/worker_pool.cc)
 target_link_libraries(
   gpurun_daemon
-  PUBLIC gpurun_link gpurun_probe_support gpurun_store gpurun_transport absl::time spdlog::spdlog
+  PUBLIC gpurun_link gpurun_probe gpurun_store gpurun_transport absl::time spdlog::spdlog
   PRIVATE gpurun_control absl::str_format OpenSSL::Crypto yaml-cpp)
 
 add_executable(gpurund main.cc options.cc)

@@ -218,11 +218,12 @@ bool LeaseManager::FreeEndedLeases() {
     for (const auto& [id, end] : vacated) RETURN_IF_ERROR(store::DeleteLease(transaction, id));
     return absl::OkStatus();
   });
-  if (!deleted.ok()) {
-    // The next tick tries again.
-    spdlog::error("cannot free the share of lease {}: {}", vacated[0].first, deleted.ToString());
-    return false;
+  if (!deleted.ok() && !store_is_failing_) {
+    spdlog::error("cannot free shares, and will keep trying: {}", std::string(deleted.message()));
   }
+  store_is_failing_ = !deleted.ok();
+  if (store_is_failing_) return false;
+
   for (auto& lease : vacated) {
     holdings_.erase(lease.first);
     past_ends_.push_back(std::move(lease));

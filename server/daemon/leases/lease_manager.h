@@ -106,6 +106,7 @@ class LeaseManager {
   std::list<std::shared_ptr<Application>> queue_;
   std::deque<std::pair<std::string, LeaseEnd>> past_ends_;  // The latest, for late heartbeats.
   absl::Duration last_tick_;
+  bool store_is_failing_ = false;
   bool stopping_ = false;
 };
 

@@ -55,7 +55,8 @@ class Ledger::Account final : public link::MemoryAccount {
     const auto fits_within = [&](uint64_t room) { return ledger_.Sum(device) + bytes <= room; };
 
     const Clock::time_point now = Clock::now();
-    if (now - ledger_.reconciled_at_[device] > kMaxAge || !fits_within(limit / 2)) {
+    const Reconciliation& last = ledger_.last_reconciliation_[device];
+    if (now - last.time > kMaxAge || !fits_within(Excess(limit / 2, last.refunded_since))) {
       ledger_.Reconcile(device);
     }
     ledger_.account_closed_.wait_until(lock, now + kWaitForLeavers,
@@ -68,7 +69,9 @@ class Ledger::Account final : public link::MemoryAccount {
   void Refund(int device, ChargeKind kind, uint64_t bytes) override {
     const std::lock_guard lock(ledger_.mutex_);
     uint64_t& charged = balances_[device].charged(kind);
-    charged = Excess(charged, bytes);
+    bytes = std::min(bytes, charged);
+    charged -= bytes;
+    ledger_.last_reconciliation_[device].refunded_since += bytes;
   }
 
   uint64_t MemoryUsed(int device) override { return ledger_.MemoryUsed(device); }
@@ -91,7 +94,7 @@ class Ledger::Account final : public link::MemoryAccount {
 Ledger::Ledger(std::vector<uint64_t> limits, DriverUsage driver_usage)
     : limits_(std::move(limits)),
       driver_usage_(std::move(driver_usage)),
-      reconciled_at_(limits_.size()) {}
+      last_reconciliation_(limits_.size()) {}
 
 std::unique_ptr<link::MemoryAccount> Ledger::OpenAccount(pid_t pid,
                                                          std::function<bool()> is_leaving) {
@@ -113,7 +116,7 @@ void Ledger::Reconcile(int device) {
     Balance& balance = account->balances_[device];
     balance.reported_overhead = Excess(reported[account->pid_], balance.allocations);
   }
-  reconciled_at_[device] = Clock::now();
+  last_reconciliation_[device] = {.time = Clock::now()};
 }
 
 uint64_t Ledger::Sum(int device) const {

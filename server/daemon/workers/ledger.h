@@ -36,6 +36,11 @@ class Ledger {
   class Account;
   using Clock = std::chrono::steady_clock;
 
+  struct Reconciliation {
+    Clock::time_point time;
+    uint64_t refunded_since = 0;  // The driver has not confirmed that these bytes are free.
+  };
+
   // These need `mutex_` held.
   void Reconcile(int device);
   uint64_t Sum(int device) const;
@@ -46,7 +51,7 @@ class Ledger {
   std::mutex mutex_;
   std::condition_variable account_closed_;
   std::vector<Account*> accounts_;
-  std::vector<Clock::time_point> reconciled_at_;  // By device.
+  std::vector<Reconciliation> last_reconciliation_;  // By device.
 };
 
 }  // namespace gpurun::daemon
