@@ -10,6 +10,11 @@ namespace {
 constexpr cuuint64_t kKnownFlags =
     CU_GET_PROC_ADDRESS_LEGACY_STREAM | CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
 
+std::span<const EntryPoint> FormsOf(std::string_view name) {
+  return {std::ranges::lower_bound(EntryPoints(), name, {}, &EntryPoint::base_name),
+          std::ranges::upper_bound(EntryPoints(), name, {}, &EntryPoint::base_name)};
+}
+
 // The newest form that `version` knows; a per-thread one, if that is wanted and there is one.
 const EntryPoint* Choose(std::span<const EntryPoint> forms, int version, bool per_thread) {
   const EntryPoint* chosen = nullptr;
@@ -31,8 +36,7 @@ CUresult cuGetProcAddress_v2(const char* symbol, void** function, int version, c
   if (version > CUDA_VERSION) return CUDA_ERROR_INVALID_VALUE;
   if ((flags & ~gpurun::abi::kKnownFlags) != 0) return CUDA_ERROR_INVALID_VALUE;
 
-  const std::span<const EntryPoint> forms = std::ranges::equal_range(
-      gpurun::abi::EntryPoints(), std::string_view(symbol), {}, &EntryPoint::base_name);
+  const std::span<const EntryPoint> forms = gpurun::abi::FormsOf(symbol);
   const bool per_thread = (flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0;
   const EntryPoint* chosen = gpurun::abi::Choose(forms, version, per_thread);
   if (chosen != nullptr) *function = chosen->address();
