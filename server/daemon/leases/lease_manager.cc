@@ -75,7 +75,7 @@ absl::StatusOr<std::shared_ptr<LeaseManager::Application>> LeaseManager::Apply(
         absl::StrCat("the queue is full, with ", kMaxQueueLength, " requests"));
   }
   const absl::Duration give_up_at = clock_() + request.queue_timeout;
-  const auto application = std::make_shared<Application>(std::move(request), give_up_at);
+  auto application = std::make_shared<Application>(Application{std::move(request), give_up_at});
   queue_.push_back(application);
   ServeQueue();
   return application;

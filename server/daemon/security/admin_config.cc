@@ -23,7 +23,7 @@ std::string ReadToken(const std::filesystem::path& path) {
 absl::Status WriteAdminConfig(const std::filesystem::path& path, const std::string& server,
                               const TlsIdentity& identity, Authenticator& authenticator) {
   std::string token = ReadToken(path);
-  if (const absl::Status known = authenticator.Authenticate(token).status(); !known.ok()) {
+  if (absl::Status known = authenticator.Authenticate(token).status(); !known.ok()) {
     if (!absl::IsUnauthenticated(known)) return known;
     ASSIGN_OR_RETURN(token, authenticator.CreateAdminToken());
   }

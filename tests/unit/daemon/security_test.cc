@@ -40,8 +40,8 @@ class CertificateTest : public testing::Test {
  protected:
   // Issues a certificate from the CA called `ca`, and saves it as an operator would have it.
   TlsFiles Issue(const std::string& ca, const std::string& host) {
-    const TlsFiles files{folder_ / (ca + host + ".pem"), folder_ / (ca + host + ".key"),
-                         folder_ / (ca + ".pem")};
+    TlsFiles files{folder_ / (ca + host + ".pem"), folder_ / (ca + host + ".key"),
+                   folder_ / (ca + ".pem")};
     const TlsIdentity identity = IssueIdentity(files.ca, folder_ / (ca + ".key"), {host}).value();
     std::ofstream(files.certificate) << identity.chain_pem;
     std::ofstream(files.key) << identity.key_pem;
