@@ -1,0 +1,19 @@
+set(LANE_LOOPS
+    isa/atomic.cc isa/bits.cc isa/collective.cc isa/compare.cc isa/convert.cc isa/float_steps.cc
+    isa/floating.cc isa/integer.cc isa/matrix.cc isa/memory.cc isa/primitives.cc)
+
+add_library(
+  softgpu_ptx STATIC
+  execute.cc module.cc
+  syntax/lexer.cc syntax/outline.cc syntax/parser.cc syntax/types.cc
+  decode/allocate_registers.cc decode/decoder.cc decode/flow_graph.cc decode/function_builder.cc
+  decode/linker.cc
+  isa/access.cc isa/control.cc isa/opcodes.cc isa/special_registers.cc isa/system_calls.cc
+  ${LANE_LOOPS}
+  machine/block.cc machine/grid.cc machine/warp.cc machine/warp_schedule.cc)
+target_link_libraries(softgpu_ptx PUBLIC gpurun_base)
+
+# Results must not depend on what the compiler fuses. Nothing reads errno or the exception flags,
+# and loops that would have to keep them cannot be vectorised.
+target_compile_options(softgpu_ptx PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
+set_source_files_properties(${LANE_LOOPS} PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,80 @@
+#include "server/softgpu/ptx/module.h"
+
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "server/softgpu/ptx/decode/linker.h"
+#include "server/softgpu/ptx/syntax/outline.h"
+
+namespace gpurun::ptx {
+namespace {
+
+class OutlinedModule final : public Module {
+ public:
+  explicit OutlinedModule(std::string text) : text_(std::move(text)), outline_(ReadOutline(text_)) {
+    for (const FunctionText& function : outline_.functions) {
+      if (HasKernel(function.name)) kernel_names_.push_back(function.name);
+    }
+    for (const ModuleVariable& variable : outline_.variables) {
+      if (!variable.InDataSegment()) continue;
+      const Declaration& declaration = variable.declaration;
+      variables_.push_back({std::string(declaration.name), variable.offset, declaration.size(),
+                            declaration.space == Space::kConst});
+    }
+  }
+
+  int version() const override { return outline_.version; }
+  int target() const override { return outline_.target; }
+  std::span<const std::string_view> kernel_names() const override { return kernel_names_; }
+  std::span<const Variable> variables() const override { return variables_; }
+  uint64_t data_bytes() const override { return outline_.data_bytes; }
+  uint64_t data_alignment() const override { return outline_.data_alignment; }
+
+  bool HasKernel(std::string_view name) const override {
+    const FunctionText* function = outline_.FindFunction(name);
+    return function != nullptr && function->is_kernel && !function->definition.empty();
+  }
+
+  Result<const Kernel*> GetKernel(std::string_view name) const override {
+    if (!HasKernel(name)) return Error{"the PTX has no kernel " + std::string(name)};
+    const FunctionText* function = outline_.FindFunction(name);
+    const std::scoped_lock lock(mutex_);
+    try {
+      if (!kernels_.contains(function)) kernels_[function] = Linker(outline_).Link(*function);
+      return &kernels_[function];
+    } catch (const BadPtx& error) {
+      return Error{"invalid PTX in kernel " + std::string(name) + ": " + error.what()};
+    }
+  }
+
+  Result<> InitializeData(uint64_t address, MutableBytes data) const override {
+    if (data.size() < data_bytes()) return Error{"the data segment is too small for the module"};
+    try {
+      WriteInitialData(outline_, address, data);
+      return {};
+    } catch (const BadPtx& error) {
+      return Error{std::string("invalid PTX: ") + error.what()};
+    }
+  }
+
+ private:
+  const std::string text_;
+  const Outline outline_;
+  std::vector<std::string_view> kernel_names_;
+  std::vector<Variable> variables_;
+  mutable std::mutex mutex_;
+  mutable std::unordered_map<const FunctionText*, Kernel> kernels_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<const Module>> Module::Parse(std::string text) {
+  try {
+    return std::shared_ptr<const Module>(std::make_shared<OutlinedModule>(std::move(text)));
+  } catch (const BadPtx& error) {
+    return Error{std::string("invalid PTX: ") + error.what()};
+  }
+}
+
+}  // namespace gpurun::ptx
