@@ -1,7 +1,7 @@
 # Everything the build takes from outside. `./dev build` installs what is missing.
 
 find_package(Threads REQUIRED)
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 find_package(OpenSSL 3 REQUIRED)
 find_package(Protobuf REQUIRED) # Before gRPC, and not in CONFIG mode: Debian ships no such file.
 find_package(gRPC CONFIG REQUIRED)

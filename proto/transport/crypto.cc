@@ -5,6 +5,8 @@
 #include <openssl/ssl.h>
 #include <sys/random.h>
 
+#include <memory>
+
 namespace gpurun::transport {
 
 void StartOpenSsl() {
@@ -20,6 +22,16 @@ Error OpenSslError(const std::string& what) {
 Result<> FillRandom(MutableBytes buffer) {
   if (getentropy(buffer.data(), buffer.size()) != 0) return SystemError("cannot get random bytes");
   return {};
+}
+
+std::array<std::byte, 32> Sha256(std::span<const Bytes> parts) {
+  StartOpenSsl();
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  if (!hash || EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr) != 1) throw std::bad_alloc();
+  for (const Bytes part : parts) EVP_DigestUpdate(hash.get(), part.data(), part.size());
+  std::array<std::byte, 32> digest{};
+  EVP_DigestFinal_ex(hash.get(), reinterpret_cast<uint8_t*>(digest.data()), nullptr);
+  return digest;
 }
 
 Result<Mac> Authenticate(const LeaseKey& key, Bytes message) {

@@ -1,4 +1,4 @@
-// The cryptography that the handshake needs, and OpenSSL's start-up.
+// The cryptography that the handshake and the image cache need, and OpenSSL's start-up.
 #pragma once
 
 #include <array>
@@ -19,6 +19,9 @@ void StartOpenSsl();
 Error OpenSslError(const std::string& what);
 
 Result<> FillRandom(MutableBytes buffer);
+
+// Of the parts, joined. Throws std::bad_alloc, which is the only way it can fail.
+std::array<std::byte, 32> Sha256(std::span<const Bytes> parts);
 
 // HMAC-SHA-256.
 Result<Mac> Authenticate(const LeaseKey& key, Bytes message);

@@ -1,0 +1,34 @@
+// The addresses that a client and its worker agree on.
+//
+// Kernel parameters are opaque, so a pointer must mean the same in both processes. The client sets
+// a region aside. Pinned memory comes from a window at its bottom. The worker steers its driver's
+// mappings to the top, so that device pointers, which the driver chooses, fall inside it too.
+#pragma once
+
+#include <array>
+
+#include "proto/base/range_map.h"
+#include "proto/base/units.h"
+
+namespace gpurun::wire {
+
+inline constexpr uint64_t kPageBytes = 4 * kKiB;
+inline constexpr uint64_t kRegionBytes = 2048 * kGiB;
+inline constexpr uint64_t kWindowBytes = 512 * kGiB;
+
+// Above the heap and below the libraries, with 28 or 32 bits of address randomisation.
+inline constexpr std::array<uint64_t, 4> kRegionStarts = {0x6600'0000'0000, 0x6800'0000'0000,
+                                                          0x6a00'0000'0000, 0x6c00'0000'0000};
+
+constexpr Range WindowOf(uint64_t region_start) { return {region_start, kWindowBytes}; }
+
+// Makes the range inaccessible and keeps other mappings out. Fails if any of it is in use.
+[[nodiscard]] bool ReserveAddresses(Range range);
+
+// Puts zeroed memory into reserved addresses.
+[[nodiscard]] bool CommitAddresses(Range range);
+
+// Frees committed memory, and keeps its addresses reserved.
+void DecommitAddresses(Range range);
+
+}  // namespace gpurun::wire
