@@ -1,0 +1,30 @@
+set(forwarded ${CMAKE_CURRENT_BINARY_DIR}/commands/forwarded.cc)
+set_source_files_properties(${forwarded} PROPERTIES GENERATED ON
+                                                    COMPILE_OPTIONS -Wno-unused-parameter)
+
+add_library(
+  gpurun_worker STATIC
+  command_lane.cc
+  device_memory.cc
+  driver.cc
+  gates.cc
+  image_cache.cc
+  jit_options.cc
+  mirrors.cc
+  objects.cc
+  progress.cc
+  side_lane.cc
+  commands/code.cc
+  commands/contexts.cc
+  commands/copies.cc
+  commands/launches.cc
+  commands/memory.cc
+  commands/streams.cc
+  ${forwarded})
+target_link_libraries(gpurun_worker PUBLIC gpurun_calls gpurun_image gpurun_link gpurun_transport
+                                           ${CMAKE_DL_LIBS})
+
+add_executable(gpurun-worker main.cc)
+target_link_libraries(gpurun-worker PRIVATE gpurun_worker)
+set_target_properties(gpurun-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GPURUN_LIBEXEC_DIR})
+add_dependencies(gpurund gpurun-worker)

@@ -1,0 +1,99 @@
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "server/worker/commands/commands.h"
+#include "server/worker/lanes.h"
+
+namespace gpurun::worker {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// Short work is noticed by spinning. After that the naps grow with the wait, so they add a small
+// fraction to it.
+constexpr auto kSpinTime = 50us;
+constexpr auto kLongestNap = 200us;
+constexpr int kWaitPerNap = 16;
+
+class CommandLane {
+ public:
+  explicit CommandLane(Session& session) : session_(session), reader_(session.channel) {}
+
+  Result<> Run() {
+    do {
+      while (const std::optional<wire::Frame> frame = reader_.Next()) {
+        const auto handle = [&](const auto& command) { return Handle(command, frame->header); };
+        if (!wire::VisitCommand(*frame, handle)) {
+          return Error{std::string("bad command: ") + wire::NameOf(frame->header.opcode)};
+        }
+      }
+      ReportUntilCommandsArrive();
+    } while (reader_.Fill());
+    return {};
+  }
+
+ private:
+  template <typename Command>
+  bool Handle(const Command& command, const wire::Header& header) {
+    if (session_.started == std::is_same_v<Command, wire::Start>) return false;
+    typename Command::Reply reply;
+    CUresult status = CUDA_SUCCESS;
+    if constexpr (std::is_empty_v<decltype(reply)>) {
+      status = Execute(session_, command);
+    } else {
+      status = Execute(session_, command, reply);
+    }
+
+    const bool one_way = header.request == 0;
+    if (status != CUDA_SUCCESS && (one_way || wire::IsSticky(status))) {
+      session_.progress.Fail(session_.objects.current_id(), header.opcode, status);
+    }
+    if (!one_way) {
+      reply_.Clear();
+      reply_.PutFields(reply);
+      session_.progress.ReportThen(wire::Answer{status, reply_.bytes()}, header.request);
+    }
+    return true;
+  }
+
+  // Returns early when there is nothing left to report, so that an idle worker sleeps.
+  void ReportUntilCommandsArrive() {
+    Progress& progress = session_.progress;
+    if (!progress.HasOpenFences()) return;
+    const Clock::time_point start = Clock::now();
+    for (progress.Report(); progress.HasOpenFences(); progress.Report()) {
+      const Clock::time_point now = Clock::now();
+      if (now >= next_check_) Check();
+      const auto waited = std::chrono::duration_cast<std::chrono::microseconds>(now - start);
+      const auto nap = waited < kSpinTime ? 0us : std::min(waited / kWaitPerNap, kLongestNap);
+      if (session_.channel.WaitReadable(nap)) return;
+      if (nap == 0us) sched_yield();
+    }
+  }
+
+  // Looks for what no fence reports: faults, and writes of running kernels to shared mirrors.
+  void Check() {
+    session_.progress.CheckForFaults(session_.objects.current);
+    pace_.Time([&] { session_.progress.ReportWithMirrors(); });
+    next_check_ = Clock::now() + pace_.interval();
+  }
+
+  Session& session_;
+  wire::FrameReader reader_;
+  wire::Encoder reply_;
+  wire::ScanPace pace_;
+  Clock::time_point next_check_;
+};
+
+}  // namespace
+
+Result<> ServeCommandLane(Session& session) {
+  prctl(PR_SET_TIMERSLACK, 1000);  // In nanoseconds. The default would add 50 µs to each nap.
+  return CommandLane(session).Run();
+}
+
+}  // namespace gpurun::worker

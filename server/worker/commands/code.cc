@@ -1,0 +1,173 @@
+// Loading code, and finding what is in it.
+
+#include "proto/image/image.h"
+#include "proto/transport/crypto.h"
+#include "server/worker/commands/commands.h"
+
+namespace gpurun::worker {
+namespace {
+
+constexpr uint64_t kMaxImageBytes = 2 * kGiB;
+
+CUresult LoadModule(Session& session, Id id, Bytes image, JitOptions& options) {
+  GPURUN_TRY(session.objects.RequireCurrent());
+  GPURUN_TRY(session.objects.modules.CheckUnused(id));
+  Module module{.context = session.objects.current->id};
+  GPURUN_TRY(session.driver.cuModuleLoadDataEx(&module.handle, image.data(), options.size(),
+                                               options.names(), options.values()));
+  session.objects.modules.Add(id, module);
+  return CUDA_SUCCESS;
+}
+
+CUresult LoadLibrary(Session& session, Id id, Bytes image, std::unique_ptr<JitOptions>& options) {
+  GPURUN_TRY(session.objects.libraries.CheckUnused(id));
+  CUlibrary handle = nullptr;
+  GPURUN_TRY(session.driver.cuLibraryLoadData(&handle, image.data(), options->names(),
+                                              options->values(), options->size(), nullptr, nullptr,
+                                              0));
+  session.objects.libraries.Add(id, {handle, std::move(options)});
+  return CUDA_SUCCESS;
+}
+
+wire::FunctionAttributes AttributesOf(const Driver& driver, CUfunction function) {
+  wire::FunctionAttributes attributes;
+  attributes.Fill([&](int attribute, int* value) {
+    return driver.cuFuncGetAttribute(value, static_cast<CUfunction_attribute>(attribute), function);
+  });
+  return attributes;
+}
+
+CUresult ReadParameterLayout(const Driver& driver, Function& function) {
+  while (true) {
+    size_t offset = 0;
+    size_t size = 0;
+    const CUresult status =
+        driver.cuFuncGetParamInfo(function.handle, function.parameters.size(), &offset, &size);
+    // The driver has no call that counts parameters.
+    if (status != CUDA_SUCCESS) return status == CUDA_ERROR_INVALID_VALUE ? CUDA_SUCCESS : status;
+    function.parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint32_t>(size)});
+    function.parameter_bytes = std::max(function.parameter_bytes, offset + size);
+  }
+}
+
+}  // namespace
+
+CUresult Execute(Session& session, const wire::ImagePart& request) {
+  std::vector<std::byte>& image = session.uploaded_image;
+  if (image.size() + request.data.size() > kMaxImageBytes) return CUDA_ERROR_OUT_OF_MEMORY;
+  image.insert(image.end(), request.data.begin(), request.data.end());
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::LoadCode& request, wire::LoadCode::Reply& reply) {
+  std::optional<std::vector<std::byte>> image = std::exchange(session.uploaded_image, {});
+  if (const Bytes uploaded = *image; !uploaded.empty()) {
+    if (transport::Sha256({&uploaded, 1}) != request.digest) return CUDA_ERROR_INVALID_IMAGE;
+    session.images.Store(request.digest, uploaded);
+  } else if (image = session.images.Find(request.digest); !image) {
+    reply.missing = 1;
+    return CUDA_SUCCESS;
+  }
+  // No load call takes a length.
+  if (!image::Validate(*image)) return CUDA_ERROR_INVALID_IMAGE;
+
+  auto options = std::make_unique<JitOptions>();
+  JitOptions& in_use = *options;
+  GPURUN_TRY(in_use.Assign(request.options));
+  const CUresult status = request.kind == wire::CodeKind::kLibrary
+                              ? LoadLibrary(session, request.code, *image, options)
+                              : LoadModule(session, request.code, *image, in_use);
+  in_use.ReadBack(reply);
+  return status;
+}
+
+CUresult Execute(Session& session, const wire::UnloadModule& request) {
+  Module* module = nullptr;
+  GPURUN_TRY(session.objects.modules.Find(request.module, &module));
+  if (module->library != 0) return CUDA_ERROR_NOT_PERMITTED;
+  GPURUN_TRY(session.driver.cuModuleUnload(module->handle));
+  session.ForgetModules([&](const Module& each) { return &each == module; });
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::UnloadLibrary& request) {
+  Objects& objects = session.objects;
+  CUlibrary library = nullptr;
+  GPURUN_TRY(objects.Find(request.library, &library));
+  GPURUN_TRY(session.driver.cuLibraryUnload(library));
+  session.ForgetModules([&](const Module& module) { return module.library == request.library; });
+  objects.kernels.RemoveIf([&](const Kernel& kernel) { return kernel.library == request.library; });
+  objects.libraries.Remove(request.library);
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::GetLibraryModule& request) {
+  GPURUN_TRY(session.objects.RequireCurrent());
+  CUlibrary library = nullptr;
+  GPURUN_TRY(session.objects.Find(request.library, &library));
+  Module module{.context = session.objects.current->id, .library = request.library};
+  GPURUN_TRY(session.driver.cuLibraryGetModule(&module.handle, library));
+  session.objects.modules.Add(request.module, module);
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::GetKernel& request) {
+  CUlibrary library = nullptr;
+  GPURUN_TRY(session.objects.Find(request.library, &library));
+  Kernel kernel{.library = request.library};
+  GPURUN_TRY(session.driver.cuLibraryGetKernel(&kernel.handle, library, request.name.c_str()));
+  session.objects.kernels.Add(request.kernel, kernel);
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::GetFunction& request,
+                 wire::GetFunction::Reply& reply) {
+  const Driver& driver = session.driver;
+  CUmodule module = nullptr;
+  GPURUN_TRY(session.objects.Find(request.module, &module));
+  Function function{.module = request.module};
+  GPURUN_TRY(driver.cuModuleGetFunction(&function.handle, module, request.name.c_str()));
+  GPURUN_TRY(ReadParameterLayout(driver, function));
+  reply.attributes = AttributesOf(driver, function.handle);
+  reply.parameters = function.parameters;
+  session.objects.functions.Add(request.function, std::move(function));
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::GetFunctionAttributes& request,
+                 wire::GetFunctionAttributes::Reply& reply) {
+  CUfunction function = nullptr;
+  GPURUN_TRY(session.objects.Find(request.function, &function));
+  reply.attributes = AttributesOf(session.driver, function);
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::ListFunctions& request,
+                 wire::ListFunctions::Reply& reply) {
+  const Driver& driver = session.driver;
+  CUmodule module = nullptr;
+  GPURUN_TRY(session.objects.Find(request.module, &module));
+  unsigned count = 0;
+  GPURUN_TRY(driver.cuModuleGetFunctionCount(&count, module));
+  std::vector<CUfunction> functions(count);
+  if (count != 0) GPURUN_TRY(driver.cuModuleEnumerateFunctions(functions.data(), count, module));
+  for (CUfunction function : functions) {
+    const char* name = nullptr;
+    GPURUN_TRY(driver.cuFuncGetName(&name, function));
+    reply.names.emplace_back(name);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::GetGlobal& request, wire::GetGlobal::Reply& reply) {
+  CUmodule module = nullptr;
+  GPURUN_TRY(session.objects.Find(request.module, &module));
+  CUdeviceptr address = 0;
+  GPURUN_TRY(
+      session.driver.cuModuleGetGlobal_v2(&address, &reply.size, module, request.name.c_str()));
+  reply.address = address;
+  session.device_memory.AddGlobal({address, reply.size}, request.module);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace gpurun::worker

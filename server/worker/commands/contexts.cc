@@ -1,0 +1,157 @@
+// Starting the session, and the life of contexts.
+
+#include <sys/mman.h>
+
+#include "proto/wire/region.h"
+#include "server/worker/commands/commands.h"
+
+namespace gpurun::worker {
+namespace {
+
+// Linux places a new mapping in the highest gap that fits. With the gaps above `ceiling` filled,
+// the driver's device addresses land just below it. Nothing lower is touched: the driver needs
+// its fixed range there. If this fails, the client reserves each address as it gets it.
+void FillAddressesAbove(uint64_t ceiling) {
+  constexpr uint64_t kSmallestGap = 2 * kMiB;
+  for (uint64_t size = 16 * wire::kRegionBytes; size >= kSmallestGap;) {
+    void* filler =
+        mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (filler != MAP_FAILED && AddressOf(filler) >= ceiling) continue;
+    if (filler != MAP_FAILED) munmap(filler, size);
+    size /= 2;
+  }
+}
+
+CUresult MakeCurrent(Session& session, Context* context) {
+  GPURUN_TRY(session.driver.cuCtxSetCurrent(context == nullptr ? nullptr : context->handle));
+  session.objects.current = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult CreateContext(const Driver& driver, unsigned flags, Context& context) {
+  if (!context.primary) return driver.cuCtxCreate_v2(&context.handle, flags, context.device);
+  GPURUN_TRY(driver.cuDevicePrimaryCtxSetFlags_v2(context.device, flags));
+  return driver.cuDevicePrimaryCtxRetain(&context.handle, context.device);
+}
+
+uint64_t ContextBytes(const Session& session, CUdevice device) {
+  return session.daemon.settings().devices[device].context_bytes;
+}
+
+CUresult Close(Session& session, Context& context) {
+  Objects& objects = session.objects;
+  const Id id = context.id;
+  session.progress.ForgetContext(context);
+  objects.streams.RemoveIf([&](const Stream& stream) { return stream.context == &context; });
+  objects.events.RemoveIf([&](const Event& event) { return event.context == id; });
+  session.ForgetModules([&](const Module& module) { return module.context == id; });
+
+  if (objects.current == &context) GPURUN_TRY(MakeCurrent(session, nullptr));
+  const CUresult status = context.primary
+                              ? session.driver.cuDevicePrimaryCtxRelease_v2(context.device)
+                              : session.driver.cuCtxDestroy_v2(context.handle);
+  // A context that has faulted may say so once more, and is gone all the same.
+  if (status != CUDA_SUCCESS && !wire::IsSticky(status)) return status;
+
+  session.mirrors.ForgetContext(id);
+  session.device_memory.ForgetContext(context);
+  session.daemon.Refund(context.device, link::ChargeKind::kContext,
+                        ContextBytes(session, context.device));
+  objects.contexts.Remove(id);
+  return CUDA_SUCCESS;
+}
+
+CUresult Furnish(Session& session, Context& context, Id legacy_stream,
+                 wire::OpenContext::Reply& reply) {
+  const Driver& driver = session.driver;
+  GPURUN_TRY(MakeCurrent(session, &context));
+  GPURUN_TRY(driver.cuCtxGetApiVersion(context.handle, &reply.api_version));
+  GPURUN_TRY(driver.cuCtxGetStreamPriorityRange(&reply.least_priority, &reply.greatest_priority));
+  Stream stream{CU_STREAM_LEGACY, &context};
+  GPURUN_TRY(session.progress.Track(stream));
+  session.objects.streams.Add(legacy_stream, stream);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult Execute(Session& session, const wire::Start& request, wire::Start::Reply& reply) {
+  if (std::ranges::count(wire::kRegionStarts, request.region) == 0) return CUDA_ERROR_INVALID_VALUE;
+  const Range window = wire::WindowOf(request.region);
+  if (!wire::ReserveAddresses(window)) return CUDA_ERROR_OUT_OF_MEMORY;
+  session.mirrors.SetWindow(window);
+  if (request.steer_driver != 0) FillAddressesAbove(request.region + wire::kRegionBytes);
+
+  const Driver& driver = session.driver;
+  GPURUN_TRY(driver.cuDriverGetVersion(&reply.driver_version));
+  GPURUN_TRY(driver.cuInit(0));
+  const std::vector<link::GrantedDevice>& granted = session.daemon.settings().devices;
+  int count = 0;
+  GPURUN_TRY(driver.cuDeviceGetCount(&count));
+  if (static_cast<size_t>(count) != granted.size()) return CUDA_ERROR_NO_DEVICE;
+  for (CUdevice device = 0; device < count; ++device) {
+    wire::DeviceInfo& info = reply.devices.emplace_back();
+    info.memory_limit = granted[device].memory_limit;
+    info.attributes.Fill([&](int attribute, int* value) {
+      return driver.cuDeviceGetAttribute(value, static_cast<CUdevice_attribute>(attribute), device);
+    });
+  }
+  session.started = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& /*session*/, const wire::Ping& /*request*/) { return CUDA_SUCCESS; }
+
+CUresult Execute(Session& session, const wire::AwaitSideLane& request) {
+  for (uint64_t handled = 0; (handled = session.side_messages_handled) < request.count;) {
+    session.side_messages_handled.wait(handled);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::OpenContext& request,
+                 wire::OpenContext::Reply& reply) {
+  Objects& objects = session.objects;
+  GPURUN_TRY(objects.contexts.CheckUnused(request.context));
+  GPURUN_TRY(objects.streams.CheckUnused(request.legacy_stream));
+  if (static_cast<size_t>(request.device) >= session.daemon.settings().devices.size()) {
+    return CUDA_ERROR_INVALID_DEVICE;
+  }
+  Context context{.id = request.context, .device = request.device, .primary = request.primary != 0};
+  // Releasing a second reference would refund memory that the first still holds.
+  const auto is_same_primary = [&](const Context& other) {
+    return context.primary && other.primary && other.device == context.device;
+  };
+  if (!objects.contexts.Select(is_same_primary).empty()) return CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE;
+
+  const uint64_t bytes = ContextBytes(session, context.device);
+  if (!session.daemon.Charge(context.device, link::ChargeKind::kContext, bytes)) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  // cuCtxCreate pushes the new context, and the stack is to stay one deep.
+  CUresult status = MakeCurrent(session, nullptr);
+  if (status == CUDA_SUCCESS) status = CreateContext(session.driver, request.flags, context);
+  if (status != CUDA_SUCCESS) {
+    session.daemon.Refund(context.device, link::ChargeKind::kContext, bytes);
+    return status;
+  }
+  Context& opened = objects.contexts.Add(request.context, context);
+  status = Furnish(session, opened, request.legacy_stream, reply);
+  if (status != CUDA_SUCCESS) Close(session, opened);
+  return status;
+}
+
+CUresult Execute(Session& session, const wire::CloseContext& request) {
+  Context* context = nullptr;
+  GPURUN_TRY(session.objects.contexts.Find(request.context, &context));
+  return Close(session, *context);
+}
+
+CUresult Execute(Session& session, const wire::SelectContext& request) {
+  Context* context = nullptr;
+  const CUresult status = session.objects.contexts.Find(request.context, &context);
+  GPURUN_TRY(MakeCurrent(session, context));
+  return status;
+}
+
+}  // namespace gpurun::worker

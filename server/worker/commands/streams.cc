@@ -1,0 +1,62 @@
+// Streams, fences and gates.
+
+#include "server/worker/commands/commands.h"
+
+namespace gpurun::worker {
+namespace {
+
+// The client waits for every fence, so one that cannot be placed completes at once.
+CUresult PlaceFence(Session& session, Id stream_id, Id fence) {
+  Stream* stream = nullptr;
+  CUresult status = session.objects.streams.Find(stream_id, &stream);
+  if (status == CUDA_SUCCESS) status = session.progress.AddFence(*stream, fence);
+  if (status != CUDA_SUCCESS) session.progress.Complete(fence);
+  return status;
+}
+
+}  // namespace
+
+CUresult Execute(Session& session, const wire::CreateStream& request) {
+  GPURUN_TRY(session.objects.RequireCurrent());
+  GPURUN_TRY(session.objects.streams.CheckUnused(request.stream));
+  Stream stream{.context = session.objects.current};
+  GPURUN_TRY(
+      session.driver.cuStreamCreateWithPriority(&stream.handle, request.flags, request.priority));
+  if (const CUresult status = session.progress.Track(stream); status != CUDA_SUCCESS) {
+    session.driver.cuStreamDestroy_v2(stream.handle);
+    return status;
+  }
+  session.objects.streams.Add(request.stream, stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::DestroyStream& request) {
+  Stream* stream = nullptr;
+  GPURUN_TRY(session.objects.streams.Find(request.stream, &stream));
+  if (stream->handle == CU_STREAM_LEGACY) return CUDA_ERROR_INVALID_HANDLE;
+  session.progress.Retire(*stream);
+  session.objects.streams.Remove(request.stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult Execute(Session& session, const wire::Fence& request) {
+  return PlaceFence(session, request.stream, request.fence);
+}
+
+CUresult Execute(Session& session, const wire::QueryStream& request) {
+  CUstream stream = nullptr;
+  if (session.objects.Find(request.stream, &stream) == CUDA_SUCCESS &&
+      session.driver.cuStreamQuery(stream) == CUDA_SUCCESS) {
+    session.progress.Complete(request.fence);
+    return CUDA_SUCCESS;
+  }
+  return PlaceFence(session, request.stream, request.fence);
+}
+
+CUresult Execute(Session& session, const wire::Gate& request) {
+  CUstream stream = nullptr;
+  GPURUN_TRY(session.objects.Find(request.stream, &stream));
+  return session.gates.Add(stream, request.gate);
+}
+
+}  // namespace gpurun::worker

@@ -1,0 +1,61 @@
+// The device memory that this process holds. Every route to it passes here, is charged to the
+// lease first, and is recorded, so that addresses from the wire can be checked.
+#pragma once
+
+#include "proto/base/range_map.h"
+#include "server/link/daemon_link.h"
+#include "server/worker/driver.h"
+#include "server/worker/objects.h"
+
+namespace gpurun::worker {
+
+// Only the command thread uses it.
+class DeviceMemory {
+ public:
+  DeviceMemory(const Driver& driver, link::DaemonLink& daemon) : driver_(driver), daemon_(daemon) {}
+
+  CUresult Allocate(const Context& context, uint64_t size, uint64_t* address);
+  CUresult Free(uint64_t address);
+
+  // What the lease could still allocate on the context's device.
+  CUresult GetFree(const Context& context, uint64_t* bytes);
+
+  CUresult CreatePhysical(Id id, uint64_t size, CUmemAllocationProp properties);
+  CUresult ReleasePhysical(Id id);
+  CUresult Map(Range range, uint64_t offset, Id physical);
+  CUresult Unmap(uint64_t address);
+
+  void AddGlobal(Range range, Id module);
+
+  // After the driver has ended them.
+  void ForgetContext(const Context& context);
+  void ForgetModule(Id module);
+
+  bool Holds(Range range) { return blocks_.Covers(range); }
+
+ private:
+  struct Charge {
+    CUdevice device = 0;
+    uint64_t bytes = 0;
+  };
+  struct Physical {
+    CUmemGenericAllocationHandle handle = 0;
+    Charge charge;
+    size_t mappings = 0;
+  };
+  struct Block {
+    enum class Kind { kAllocation, kMapping, kGlobal } kind;
+    Id owner = 0;  // A context, a physical allocation or a module, by kind.
+    Charge charge;
+  };
+
+  CUresult Take(Charge charge);
+  void GiveBack(Charge charge);
+
+  const Driver& driver_;
+  link::DaemonLink& daemon_;
+  RangeMap<Block> blocks_;
+  Table<Physical> physicals_;
+};
+
+}  // namespace gpurun::worker

@@ -1,0 +1,55 @@
+// gpurun-worker: runs one client process's CUDA calls. gpurund starts it.
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <thread>
+
+#include "proto/transport/connect.h"
+#include "server/worker/lanes.h"
+
+namespace gpurun::worker {
+namespace {
+
+// Without running destructors: other threads are inside the driver, which may be waiting for a
+// kernel that never ends. The operating system frees the device's resources.
+[[noreturn]] void Finish(const Result<>& outcome) {
+  if (!outcome) {
+    std::fprintf(stderr, "gpurun-worker %d: %s\n", getpid(), outcome.error().message.c_str());
+  }
+  std::fflush(nullptr);
+  _exit(outcome ? 0 : 1);
+}
+
+template <typename T>
+T OrFinish(Result<T> result) {
+  if (!result) Finish(result.error());
+  return std::move(*result);
+}
+
+std::unique_ptr<transport::Channel> AcceptLane(link::DaemonLink& daemon, transport::Lane lane) {
+  link::IncomingConnection connection = OrFinish(daemon.NextConnection());
+  if (connection.admission.lane != lane) Finish(Error{"the client opened its lanes out of order"});
+  return OrFinish(transport::Accept(std::move(connection.socket), daemon.settings().key,
+                                    connection.admission.encrypted));
+}
+
+[[noreturn]] void Main() {
+  const auto daemon = OrFinish(link::DaemonLink::Open(UniqueFd(link::kLinkFd)));
+  const auto commands = AcceptLane(*daemon, transport::Lane::kCommands);
+  const auto side = AcceptLane(*daemon, transport::Lane::kSide);
+  const Driver driver = OrFinish(OpenDriver(daemon->settings().driver_library));
+  Session session{driver, *daemon, *commands};
+
+  // Whichever ends first ends the process: the daemon, or either lane.
+  std::thread([&] {
+    while (true) OrFinish(daemon->NextConnection());  // The session has no use for more.
+  }).detach();
+  std::thread([&] { Finish(ServeSideLane(session, *side)); }).detach();
+  Finish(ServeCommandLane(session));
+}
+
+}  // namespace
+}  // namespace gpurun::worker
+
+int main() { gpurun::worker::Main(); }

@@ -1,0 +1,94 @@
+#include "server/worker/mirrors.h"
+
+#include <sys/mman.h>
+
+#include "proto/wire/region.h"
+
+namespace gpurun::worker {
+
+Mirror::~Mirror() { wire::DecommitAddresses(range_); }
+
+CUresult Mirrors::Create(Range range, Id context) {
+  const bool whole_pages = range.size != 0 && (range.start | range.size) % wire::kPageBytes == 0;
+  if (!whole_pages || !window_.Contains(range)) return CUDA_ERROR_INVALID_VALUE;
+  if (std::lock_guard lock(mutex_); mirrors_.FindOverlap(range) != nullptr) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  if (!wire::CommitAddresses(range)) return CUDA_ERROR_OUT_OF_MEMORY;
+  madvise(PointerTo(range.start), range.size, MADV_HUGEPAGE);  // Fewer pages to fault and pin.
+  auto mirror = std::make_shared<Mirror>(range, context);
+  GPURUN_TRY(Register(range));
+  std::lock_guard lock(mutex_);
+  mirrors_.Insert(range, std::move(mirror));
+  return CUDA_SUCCESS;
+}
+
+CUresult Mirrors::Register(Range range) {
+  void* host = PointerTo(range.start);
+  GPURUN_TRY(driver_.cuMemHostRegister_v2(
+      host, range.size, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
+  // The client passes host pointers to kernels, as it may for memory from cuMemHostAlloc.
+  CUdeviceptr on_device = 0;
+  const CUresult status = driver_.cuMemHostGetDevicePointer_v2(&on_device, host, 0);
+  if (status == CUDA_SUCCESS && on_device == range.start) return CUDA_SUCCESS;
+  driver_.cuMemHostUnregister(host);
+  return status == CUDA_SUCCESS ? CUDA_ERROR_NOT_SUPPORTED : status;
+}
+
+CUresult Mirrors::Destroy(uint64_t address) {
+  if (std::lock_guard lock(mutex_); mirrors_.FindStart(address) == nullptr) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  GPURUN_TRY(driver_.cuMemHostUnregister(PointerTo(address)));
+  std::lock_guard lock(mutex_);
+  std::erase(shared_, mirrors_.FindStart(address)->value.get());
+  mirrors_.Erase(address);
+  return CUDA_SUCCESS;
+}
+
+void Mirrors::ForgetContext(Id context) {
+  std::lock_guard lock(mutex_);
+  std::erase_if(shared_, [&](const Mirror* mirror) { return mirror->context_ == context; });
+  mirrors_.EraseIf([&](const auto& entry) { return entry.value->context_ == context; });
+}
+
+std::shared_ptr<Mirror> Mirrors::Find(Range range) {
+  std::lock_guard lock(mutex_);
+  const auto* entry = mirrors_.FindAll(range);
+  return entry == nullptr ? nullptr : entry->value;
+}
+
+bool Mirrors::Write(uint64_t address, Bytes bytes) {
+  std::lock_guard lock(mutex_);
+  const auto* entry = mirrors_.FindAll({address, bytes.size()});
+  if (entry == nullptr) return false;
+  if (auto& shadow = entry->value->shadow_) return shadow->Write(address, bytes);
+  std::ranges::copy(bytes, PointerTo(address));
+  return true;
+}
+
+bool Mirrors::Share(Range range) {
+  std::lock_guard lock(mutex_);
+  const auto* entry = mirrors_.FindAll(range);
+  if (entry == nullptr || entry->range.start != range.start || entry->value->shadow_) return false;
+  entry->value->shadow_.emplace(range);
+  shared_.push_back(entry->value.get());
+  return true;
+}
+
+bool Mirrors::Apply(std::span<const wire::Patch> patches) {
+  std::lock_guard lock(mutex_);
+  return std::ranges::all_of(patches, [&](const wire::Patch& patch) {
+    const auto* entry = mirrors_.Find(patch.address);
+    return entry != nullptr && entry->value->shadow_ && entry->value->shadow_->Apply(patch);
+  });
+}
+
+std::vector<wire::Patch> Mirrors::CollectChanges() {
+  std::lock_guard lock(mutex_);
+  std::vector<wire::Patch> patches;
+  for (Mirror* mirror : shared_) mirror->shadow_->Collect(patches);
+  return patches;
+}
+
+}  // namespace gpurun::worker

@@ -1,0 +1,104 @@
+// Follows the device's progress, and tells the client.
+//
+// At each fence the stream writes a count to a word of pinned memory. Learning what has finished is
+// then a load, not a driver call, so it works from a host function, and while the command thread is
+// inside the driver holding its lock. No thread ever waits in the driver for a stream.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "proto/calls/messages.h"
+#include "server/worker/driver.h"
+#include "server/worker/mirrors.h"
+#include "server/worker/objects.h"
+
+namespace gpurun::worker {
+
+// Bytes of a mirror that go to the client when a fence completes.
+struct Delivery {
+  std::shared_ptr<Mirror> mirror;
+  Range range;
+};
+
+class Progress {
+ public:
+  Progress(const Driver& driver, Mirrors& mirrors, transport::Channel& channel)
+      : driver_(driver), mirrors_(mirrors), channel_(channel) {}
+
+  // These are for the command thread.
+
+  // Gives a new stream of the current context its marker.
+  CUresult Track(Stream& stream);
+
+  // Destroys the stream once its fences have completed.
+  void Retire(const Stream& stream);
+
+  // Unless it succeeds, the caller must Complete the fence.
+  CUresult AddFence(Stream& stream, Id fence, Delivery delivery = {});
+
+  // Completes a fence that has nothing to wait for.
+  void Complete(Id fence);
+
+  // Queues a failure for the next report. A sticky one completes the context's fences.
+  void Fail(Id context, wire::Opcode command, CUresult status);
+
+  // A faulted stream writes no marker, so this asks the driver. Leaves `current` current.
+  void CheckForFaults(const Context* current);
+
+  // Completes the context's fences and lets go of its streams, before the driver ends it.
+  void ForgetContext(const Context& context);
+
+  // These call no driver function, and any thread may use them. A failed send ends the channel.
+
+  bool HasOpenFences();
+
+  // If fences have completed: sends their downloads, what the device wrote to shared mirrors,
+  // failures, and then the fences. So the client sees all effects of earlier work first.
+  void Report();
+
+  // The same, with what the device wrote even if no fence has completed.
+  void ReportWithMirrors();
+
+  // A report, and then the notice.
+  void ReportThen(const wire::Answer& answer, uint32_t request);
+  void ReportThen(const wire::GateReached& notice);
+
+ private:
+  struct OpenFence {
+    Id id = 0;
+    uint32_t count = 0;
+    Delivery delivery;
+  };
+  // A stream that has open fences.
+  struct Watch {
+    Stream stream;
+    std::deque<OpenFence> fences;
+  };
+
+  void SweepRetired();
+
+  // These need the lock.
+  void AbandonFences(Id context);
+  void CollectFinished();
+  void PutReport(bool with_mirrors);
+  void PutFailures();
+  void SendIfFull();
+  void Send();
+
+  const Driver& driver_;
+  Mirrors& mirrors_;
+  transport::Channel& channel_;
+  std::vector<Stream> retired_;
+
+  std::mutex mutex_;
+  std::unordered_map<const uint32_t*, Watch> watches_;  // By marker.
+  std::vector<OpenFence> finished_;
+  std::vector<wire::Failed> failures_;
+  wire::Encoder encoder_;
+};
+
+}  // namespace gpurun::worker

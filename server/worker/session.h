@@ -1,0 +1,47 @@
+// Everything that a worker keeps for its one client process.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "server/link/daemon_link.h"
+#include "server/worker/device_memory.h"
+#include "server/worker/driver.h"
+#include "server/worker/gates.h"
+#include "server/worker/image_cache.h"
+#include "server/worker/mirrors.h"
+#include "server/worker/objects.h"
+#include "server/worker/progress.h"
+
+namespace gpurun::worker {
+
+struct Session {
+  const Driver& driver;
+  link::DaemonLink& daemon;
+  transport::Channel& channel;  // The command lane.
+
+  // Shared with the side lane.
+  Mirrors mirrors{driver};
+  Progress progress{driver, mirrors, channel};
+  Gates gates{driver, progress};
+  std::atomic<uint64_t> side_messages_handled = 0;
+
+  // The command thread's own.
+  bool started = false;
+  Objects objects;
+  DeviceMemory device_memory{driver, daemon};
+  ImageCache images{daemon.settings().image_cache_dir, daemon.settings().image_cache_bytes};
+  std::vector<std::byte> uploaded_image;
+
+  // Drops the modules that match, with their functions and variables.
+  template <typename Predicate>
+  void ForgetModules(Predicate matches) {
+    for (const Id id : objects.modules.Select(matches)) {
+      objects.functions.RemoveIf([&](const Function& function) { return function.module == id; });
+      device_memory.ForgetModule(id);
+      objects.modules.Remove(id);
+    }
+  }
+};
+
+}  // namespace gpurun::worker
