@@ -1,0 +1,36 @@
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/api/calls.cc)
+set_source_files_properties(${generated} PROPERTIES GENERATED ON)
+
+gpurun_driver_library(
+  gpurun_interposer
+  ${GPURUN_LIB_DIR}
+  api/contexts.cc
+  api/copies.cc
+  api/devices.cc
+  api/events.cc
+  api/functions.cc
+  api/hooks.cc
+  api/launches.cc
+  api/memory.cc
+  api/modules.cc
+  api/pointers.cc
+  api/streams.cc
+  api/virtual_memory.cc
+  code/code.cc
+  code/image_upload.cc
+  core/call.cc
+  core/client.cc
+  core/diagnostics.cc
+  core/options.cc
+  core/startup.cc
+  core/threads.cc
+  link/connection.cc
+  memory/address_space.cc
+  memory/pinned_memory.cc
+  memory/range_allocator.cc
+  memory/staging.cc
+  memory/transfers.cc
+  ordering/gates.cc
+  ordering/timeline.cc
+  ${generated})
+target_link_libraries(gpurun_interposer PRIVATE gpurun_calls gpurun_image gpurun_transport)

@@ -1,0 +1,79 @@
+// Initialisation, and what devices say about themselves.
+
+#include <algorithm>
+#include <array>
+
+#include "interposer/api/calls.h"
+#include "interposer/core/startup.h"
+
+namespace gpurun::interposer::api {
+namespace {
+
+// What the server's GPU may well do, but not for a remote program. These read as zero.
+constexpr std::array kHiddenFeatures = {
+    // The device cannot see the client's memory.
+    CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS,
+    CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
+    CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
+    CU_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST,
+    CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_ONLY_PARTIAL_HOST_NATIVE_ATOMIC_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_UNIFIED_FUNCTION_POINTERS,
+    CU_DEVICE_ATTRIBUTE_HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+    // Nor can the client's other devices see the GPU's.
+    CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_HOST_ALLOC_DMA_BUF_SUPPORTED,
+    // The calls are not in the table.
+    CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY,
+    CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES,
+    CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED,
+    CU_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED,
+};
+
+}  // namespace
+
+CUresult cuInit(unsigned flags) { return flags == 0 ? Initialise() : CUDA_ERROR_INVALID_VALUE; }
+
+CUresult cuDriverGetVersion(int* version) {
+  // Without a server the runtime should go on to cuInit, which fails with the true cause.
+  Client* client = nullptr;
+  return Give(version, Connect(&client) == CUDA_SUCCESS ? client->driver_version : CUDA_VERSION);
+}
+
+CUresult cuDeviceGet(Call& call, CUdevice* device, int ordinal) {
+  Device* found = nullptr;
+  GPURUN_TRY(call.client.objects.FindDevice(ordinal, &found));
+  return Give(device, ordinal);
+}
+
+CUresult cuDeviceGetCount(Call& call, int* count) {
+  return Give(count, static_cast<int>(call.client.objects.devices.size()));
+}
+
+CUresult cuDeviceGetAttribute(Call& call, int* value, CUdevice_attribute attribute,
+                              CUdevice ordinal) {
+  Device* device = nullptr;
+  GPURUN_TRY(call.client.objects.FindDevice(ordinal, &device));
+  GPURUN_TRY(device->info.attributes.Get(attribute, value));
+  if (std::ranges::count(kHiddenFeatures, attribute) != 0) *value = 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem_v2(Call& call, size_t* bytes, CUdevice ordinal) {
+  Device* device = nullptr;
+  GPURUN_TRY(call.client.objects.FindDevice(ordinal, &device));
+  return Give(bytes, device->info.memory_limit);
+}
+
+}  // namespace gpurun::interposer::api

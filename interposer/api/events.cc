@@ -1,0 +1,70 @@
+// Events. Each record is followed by a fence, so the worker reports its completion unasked.
+
+#include "interposer/api/calls.h"
+
+namespace gpurun::interposer::api {
+
+CUresult cuEventCreate(Call& call, CUevent* handle, unsigned flags) {
+  constexpr unsigned kKnown =
+      CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS;
+  const bool timed_between_processes =
+      (flags & CU_EVENT_INTERPROCESS) != 0 && (flags & CU_EVENT_DISABLE_TIMING) == 0;
+  if (handle == nullptr || (flags & ~kKnown) != 0 || timed_between_processes) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  Objects& objects = call.client.objects;
+  const Event& event = objects.events.Add({objects.NewId(), call.context});
+  *handle = HandleOf<CUevent>(event.id);
+  return call.Post(wire::CuEventCreate{event.id, flags});
+}
+
+CUresult cuEventDestroy_v2(Call& call, CUevent handle) {
+  Event* event = nullptr;
+  GPURUN_TRY(call.UseEvent(handle, &event));
+  call.client.objects.events.Remove(IdOf(handle));
+  return call.Post(wire::CuEventDestroy{IdOf(handle)});
+}
+
+CUresult cuEventRecord(Call& call, CUevent event_handle, CUstream stream_handle) {
+  Event* event = nullptr;
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.UseEvent(event_handle, &event));
+  GPURUN_TRY(call.UseStream(stream_handle, &stream));
+  if (event->context != stream->context) return CUDA_ERROR_INVALID_HANDLE;
+  Timeline& timeline = call.client.timeline;
+  timeline.Enqueue(*stream, wire::CuEventRecord{event->id, stream->id});
+  event->fence = timeline.Fence(*stream);
+  event->last_host_function = stream->last_host_function;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecordWithFlags(Call& call, CUevent event, CUstream stream, unsigned flags) {
+  if (flags == CU_EVENT_RECORD_EXTERNAL) return CUDA_ERROR_ILLEGAL_STATE;  // Only while capturing.
+  if (flags != CU_EVENT_RECORD_DEFAULT) return CUDA_ERROR_INVALID_VALUE;
+  return cuEventRecord(call, event, stream);
+}
+
+CUresult cuEventQuery(Call& call, CUevent handle) {
+  Event* event = nullptr;
+  GPURUN_TRY(call.UseEvent(handle, &event));
+  GPURUN_TRY(call.client.TakeError(*event->context));
+  return call.client.timeline.IsDone(event->fence) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(Call& call, CUevent handle) {
+  Event* event = nullptr;
+  GPURUN_TRY(call.UseEvent(handle, &event));
+  return call.client.Await(*event->context, {event->fence});
+}
+
+CUresult cuEventElapsedTime_v2(Call& call, float* milliseconds, CUevent start, CUevent end) {
+  if (milliseconds == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  Event* event = nullptr;
+  GPURUN_TRY(call.UseEvent(start, &event));
+  GPURUN_TRY(call.UseEvent(end, &event));
+  wire::CuEventElapsedTime::Reply reply;
+  GPURUN_TRY(call.Ask(wire::CuEventElapsedTime{IdOf(start), IdOf(end)}, &reply));
+  return Give(milliseconds, reply.pMilliseconds);
+}
+
+}  // namespace gpurun::interposer::api

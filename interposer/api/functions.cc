@@ -1,0 +1,74 @@
+// Attributes and parameters of functions and kernels.
+
+#include "interposer/api/calls.h"
+
+namespace gpurun::interposer::api {
+namespace {
+
+// Kept among the settings beside the attributes, whose keys are not negative.
+constexpr int64_t kCacheConfigKey = -1;
+
+template <typename Command>
+CUresult Change(Call& call, Settings& settings, int64_t key, int value, const Command& command) {
+  return settings.Change(key, value, [&](Settings::Send send) {
+    const bool one_way = send == Settings::Send::kOneWay && GetOptions().caches;
+    return one_way ? call.Post(command) : call.Ask(command);
+  });
+}
+
+}  // namespace
+
+CUresult cuFuncGetAttribute(Call& call, int* value, CUfunction_attribute attribute,
+                            CUfunction handle) {
+  Function* function = nullptr;
+  GPURUN_TRY(call.UseFunction(handle, &function));
+  const wire::FunctionAttributes* attributes = nullptr;
+  GPURUN_TRY(call.client.code.GetAttributes(*function, &attributes));
+  return attributes->Get(attribute, value);
+}
+
+CUresult cuFuncSetAttribute(Call& call, CUfunction handle, CUfunction_attribute attribute,
+                            int value) {
+  Function* function = nullptr;
+  GPURUN_TRY(call.UseFunction(handle, &function));
+  return Change(call, function->settings, attribute, value,
+                wire::CuFuncSetAttribute{function->id, attribute, value});
+}
+
+CUresult cuFuncSetCacheConfig(Call& call, CUfunction handle, CUfunc_cache config) {
+  Function* function = nullptr;
+  GPURUN_TRY(call.UseFunction(handle, &function));
+  return Change(call, function->settings, kCacheConfigKey, config,
+                wire::CuFuncSetCacheConfig{function->id, config});
+}
+
+CUresult cuKernelSetAttribute(Call& call, CUfunction_attribute attribute, int value,
+                              CUkernel handle, CUdevice ordinal) {
+  Kernel* kernel = nullptr;
+  Device* device = nullptr;
+  GPURUN_TRY(call.client.code.kernels.Find(handle, &kernel));
+  GPURUN_TRY(call.client.objects.FindDevice(ordinal, &device));
+  return Change(call, *kernel->settings, int64_t{ordinal} << 32 | attribute, value,
+                wire::CuKernelSetAttribute{attribute, value, kernel->id, ordinal});
+}
+
+CUresult cuFuncGetParamInfo(Call& call, CUfunction handle, size_t index, size_t* offset,
+                            size_t* size) {
+  Function* function = nullptr;
+  GPURUN_TRY(call.UseFunction(handle, &function));
+  if (index >= function->parameters.size()) return CUDA_ERROR_INVALID_VALUE;
+  GiveIfWanted(size, function->parameters[index].size);
+  return Give(offset, function->parameters[index].offset);
+}
+
+CUresult cuKernelGetParamInfo(Call& call, CUkernel handle, size_t index, size_t* offset,
+                              size_t* size) {
+  wire::CuKernelGetParamInfo request{.paramIndex = index};
+  GPURUN_TRY(call.Identify(handle, &request.kernel));
+  wire::CuKernelGetParamInfo::Reply reply;
+  GPURUN_TRY(call.AskOnce(request, &reply));
+  GiveIfWanted(size, reply.paramSize);
+  return Give(offset, reply.paramOffset);
+}
+
+}  // namespace gpurun::interposer::api

@@ -1,0 +1,45 @@
+// What the export tables need beyond the public API.
+
+#include "proto/abi/hooks.h"
+
+#include "interposer/api/calls.h"
+#include "interposer/core/entry.h"
+
+namespace gpurun::abi::hooks {
+
+using interposer::Call;
+using interposer::Enter;
+using interposer::Needs;
+
+const char* LibraryName() { return "gpurun"; }
+
+CUresult PrimaryContextHandle(CUdevice device, CUcontext* context) {
+  return Enter<Needs::kInit>({"PrimaryContextHandle"}, [&](Call& call) {
+    interposer::Device* found = nullptr;
+    GPURUN_TRY(call.client.objects.FindDevice(device, &found));
+    return interposer::Give(context, interposer::HandleOf<CUcontext>(found->primary->id));
+  });
+}
+
+CUresult ContextId(CUcontext context, uint64_t* id) {
+  unsigned long long value = 0;
+  GPURUN_TRY(cuCtxGetId(context, &value));
+  return interposer::Give(id, value);
+}
+
+CUresult ModuleFunctions(CUmodule handle, std::vector<CUfunction>* functions) {
+  return Enter<Needs::kInit>({"ModuleFunctions"}, [&](Call& call) {
+    interposer::Module* module = nullptr;
+    GPURUN_TRY(call.UseModule(handle, &module));
+    wire::ListFunctions::Reply reply;
+    GPURUN_TRY(call.AskOnce(wire::ListFunctions{module->id}, &reply));
+    for (const std::string& name : reply.names) {
+      CUfunction function = nullptr;
+      GPURUN_TRY(interposer::api::cuModuleGetFunction(call, &function, handle, name.c_str()));
+      functions->push_back(function);
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
+}  // namespace gpurun::abi::hooks

@@ -1,0 +1,138 @@
+// Allocating device memory and pinned memory, and the attributes of memory pools.
+
+#include <cstring>
+
+#include "interposer/api/calls.h"
+
+namespace gpurun::interposer::api {
+namespace {
+
+// The driver packs smaller allocations side by side, where they would collide one after another.
+constexpr uint64_t kUnpackedBytes = 2 * kMiB;
+
+// cuda.h gives the policies as ints, and the thresholds and statistics as 64-bit numbers.
+size_t ValueBytes(CUmemPool_attribute attribute) {
+  return attribute < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? sizeof(int) : sizeof(uint64_t);
+}
+
+}  // namespace
+
+CUresult cuMemAlloc_v2(Call& call, CUdeviceptr* pointer, size_t size) {
+  if (pointer == nullptr || size == 0) return CUDA_ERROR_INVALID_VALUE;
+  const auto allocate = [&](bool again, Range* range) {
+    wire::Allocate::Reply reply;
+    GPURUN_TRY(call.Ask(wire::Allocate{again ? std::max(size, kUnpackedBytes) : size}, &reply));
+    *range = {reply.address, size};
+    return CUDA_SUCCESS;
+  };
+  const auto free = [&](Range range) { call.Post(wire::Free{range.start}); };
+  Range range;
+  GPURUN_TRY(call.client.addresses.ObtainClaimed(allocate, free, &range));
+  Objects& objects = call.client.objects;
+  objects.device_memory.Insert(
+      range, {DeviceBlock::Kind::kAllocation, objects.NewId(), call.context->device, call.context});
+  return Give(pointer, range.start);
+}
+
+// The server must know the size before it allocates, so the pitch is chosen here. A multiple of the
+// texture alignment meets all that cuda.h promises of one.
+CUresult cuMemAllocPitch_v2(Call& call, CUdeviceptr* pointer, size_t* pitch, size_t width,
+                            size_t height, unsigned element_bytes) {
+  const Device& device = call.client.objects.devices[call.context->device];
+  const bool element_fits = element_bytes == 4 || element_bytes == 8 || element_bytes == 16;
+  if (pitch == nullptr || !element_fits ||
+      width > static_cast<size_t>(device.attribute(CU_DEVICE_ATTRIBUTE_MAX_PITCH))) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const size_t row = RoundUp(width, device.attribute(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT));
+  size_t size = 0;
+  if (__builtin_mul_overflow(row, height, &size)) return CUDA_ERROR_OUT_OF_MEMORY;
+  GPURUN_TRY(cuMemAlloc_v2(call, pointer, size));
+  return Give(pitch, row);
+}
+
+CUresult cuMemFree_v2(Call& call, CUdeviceptr pointer) {
+  if (pointer == 0) return CUDA_SUCCESS;
+  RangeMap<DeviceBlock>& memory = call.client.objects.device_memory;
+  const auto* entry = memory.FindStart(pointer);
+  if (entry == nullptr || entry->value.kind != DeviceBlock::Kind::kAllocation) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  GPURUN_TRY(call.Use(*entry->value.context));
+  // The driver waits for the device before it frees. Waiting here keeps the worker from doing so.
+  GPURUN_TRY(call.client.Synchronize(*call.context));
+  memory.Erase(pointer);
+  return call.Ask(wire::Free{pointer});
+}
+
+CUresult cuMemGetInfo_v2(Call& call, size_t* free, size_t* total) {
+  wire::GetFreeMemory::Reply reply;
+  GPURUN_TRY(call.Ask(wire::GetFreeMemory{}, &reply));
+  GiveIfWanted(free, reply.bytes);
+  GiveIfWanted(total, call.client.objects.devices[call.context->device].info.memory_limit);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(Call& call, void** memory, size_t size, unsigned flags) {
+  constexpr unsigned kKnown =
+      CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
+  if (memory == nullptr || (flags & ~kKnown) != 0) return CUDA_ERROR_INVALID_VALUE;
+  if (size == 0) return Give(memory, nullptr);
+  return call.client.pinned.Allocate(*call.context, size, flags, memory);
+}
+
+CUresult cuMemAllocHost_v2(Call& call, void** memory, size_t size) {
+  return cuMemHostAlloc(call, memory, size, /*flags=*/0);
+}
+
+CUresult cuMemFreeHost(Call& call, void* memory) {
+  if (memory == nullptr) return CUDA_SUCCESS;
+  Client& client = call.client;
+  const auto find = [&](PinnedMemory::Entry** entry) {
+    *entry = client.pinned.Find(AddressOf(memory));
+    const bool at_start = *entry != nullptr && (*entry)->range.start == AddressOf(memory);
+    return at_start ? call.Use(*(*entry)->value.context) : CUDA_ERROR_INVALID_VALUE;
+  };
+  PinnedMemory::Entry* entry = nullptr;
+  GPURUN_TRY(find(&entry));
+  GPURUN_TRY(client.Await(*call.context, client.timeline.FenceEverything()));
+  GPURUN_TRY(find(&entry));
+  return client.pinned.Free(*entry);
+}
+
+CUresult cuMemHostGetDevicePointer_v2(Call& call, CUdeviceptr* pointer, void* memory,
+                                      unsigned flags) {
+  PinnedMemory::Entry* entry = call.client.pinned.Find(AddressOf(memory));
+  if (pointer == nullptr || entry == nullptr || flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  GPURUN_TRY(call.client.pinned.Share(*entry));
+  return Give(pointer, AddressOf(memory));
+}
+
+CUresult cuMemHostGetFlags(Call& call, unsigned* flags, void* memory) {
+  const PinnedMemory::Entry* entry = call.client.pinned.Find(AddressOf(memory));
+  if (entry == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  // Under unified addressing all pinned memory is mapped.
+  return Give(flags, entry->value.flags | CU_MEMHOSTALLOC_DEVICEMAP);
+}
+
+CUresult cuMemPoolSetAttribute(Call& call, CUmemoryPool pool, CUmemPool_attribute attribute,
+                               void* value) {
+  if (value == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  wire::CuMemPoolSetAttribute request{.attr = attribute};
+  GPURUN_TRY(call.Identify(pool, &request.pool));
+  std::memcpy(&request.value, value, ValueBytes(attribute));
+  return call.Ask(request);
+}
+
+CUresult cuMemPoolGetAttribute(Call& call, CUmemoryPool pool, CUmemPool_attribute attribute,
+                               void* value) {
+  if (value == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  wire::CuMemPoolGetAttribute request{.attr = attribute};
+  GPURUN_TRY(call.Identify(pool, &request.pool));
+  wire::CuMemPoolGetAttribute::Reply reply;
+  GPURUN_TRY(call.Ask(request, &reply));
+  std::memcpy(value, &reply.value, ValueBytes(attribute));
+  return CUDA_SUCCESS;
+}
+
+}  // namespace gpurun::interposer::api

@@ -1,0 +1,165 @@
+// Loading modules and libraries, and finding kernels, functions and variables in them.
+
+#include <fcntl.h>
+
+#include "interposer/api/calls.h"
+#include "proto/base/unique_fd.h"
+#include "proto/image/image.h"
+
+namespace gpurun::interposer::api {
+namespace {
+
+CUresult Measure(const void* code, Bytes* image) {
+  if (code == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const Result<image::MeasuredImage> measured = image::Measure(code);
+  if (!measured) return CUDA_ERROR_INVALID_IMAGE;
+  *image = measured->bytes;
+  return CUDA_SUCCESS;
+}
+
+CUresult LoadModule(Call& call, CUmodule* handle, Bytes image, const JitArguments& jit) {
+  if (handle == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  Module* module = nullptr;
+  GPURUN_TRY(call.client.code.LoadModule(*call.context, image, jit, &module));
+  return Give(handle, HandleOf<CUmodule>(module->id));
+}
+
+CUresult ReadImageFile(const char* path, std::vector<std::byte>* image) {
+  const UniqueFd file(open(path, O_RDONLY | O_CLOEXEC));
+  if (!file) return CUDA_ERROR_FILE_NOT_FOUND;
+  for (ssize_t count = 1; count != 0;) {
+    const size_t size = image->size();
+    image->resize(size + wire::kChunkBytes);
+    count = TEMP_FAILURE_RETRY(read(file.get(), image->data() + size, wire::kChunkBytes));
+    if (count < 0) return CUDA_ERROR_FILE_NOT_FOUND;
+    image->resize(size + count);
+  }
+  if (image::FormatOf(*image) == image::Format::kPtx) image->push_back(std::byte{0});
+  return CUDA_SUCCESS;
+}
+
+CUresult GiveGlobal(Call& call, Module& module, const char* name, CUdeviceptr* pointer,
+                    size_t* size) {
+  if (name == nullptr || (pointer == nullptr && size == nullptr)) return CUDA_ERROR_INVALID_VALUE;
+  Range range;
+  GPURUN_TRY(call.client.code.GetGlobal(module, name, &range));
+  GiveIfWanted(pointer, range.start);
+  GiveIfWanted(size, range.size);
+  return CUDA_SUCCESS;
+}
+
+CUresult ModuleOfLibrary(Call& call, CUlibrary handle, Module** module) {
+  Library* library = nullptr;
+  GPURUN_TRY(call.client.code.libraries.Find(handle, &library));
+  return call.client.code.GetModule(*library, *call.context, module);
+}
+
+}  // namespace
+
+// Told to load eagerly, PyTorch's runtimes would hand over gigabytes that they never launch.
+CUresult cuModuleGetLoadingMode(Call& /*call*/, CUmoduleLoadingMode* mode) {
+  return Give(mode, CU_MODULE_LAZY_LOADING);
+}
+
+CUresult cuModuleLoad(Call& call, CUmodule* handle, const char* path) {
+  if (path == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  std::vector<std::byte> image;
+  GPURUN_TRY(call.client.monitor.Unlocked([&] { return ReadImageFile(path, &image); }));
+  return LoadModule(call, handle, image, {});
+}
+
+CUresult cuModuleLoadData(Call& call, CUmodule* handle, const void* code) {
+  return cuModuleLoadDataEx(call, handle, code, 0, nullptr, nullptr);
+}
+
+CUresult cuModuleLoadFatBinary(Call& call, CUmodule* handle, const void* code) {
+  return cuModuleLoadData(call, handle, code);
+}
+
+CUresult cuModuleLoadDataEx(Call& call, CUmodule* handle, const void* code, unsigned option_count,
+                            CUjit_option* options, void** option_values) {
+  Bytes image;
+  GPURUN_TRY(Measure(code, &image));
+  return LoadModule(call, handle, image, {option_count, options, option_values});
+}
+
+CUresult cuModuleUnload(Call& call, CUmodule handle) {
+  Module* module = nullptr;
+  GPURUN_TRY(call.UseModule(handle, &module));
+  if (module->library != nullptr) return CUDA_ERROR_NOT_PERMITTED;
+  call.client.code.Unload(*module);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(Call& call, CUfunction* result, CUmodule handle, const char* name) {
+  if (result == nullptr || name == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  Module* module = nullptr;
+  GPURUN_TRY(call.UseModule(handle, &module));
+  Function* function = nullptr;
+  GPURUN_TRY(call.client.code.GetFunction(*module, name, &function));
+  return Give(result, HandleOf<CUfunction>(function->id));
+}
+
+CUresult cuModuleGetGlobal_v2(Call& call, CUdeviceptr* pointer, size_t* size, CUmodule handle,
+                              const char* name) {
+  Module* module = nullptr;
+  GPURUN_TRY(call.UseModule(handle, &module));
+  return GiveGlobal(call, *module, name, pointer, size);
+}
+
+CUresult cuLibraryLoadData(Call& call, CUlibrary* handle, const void* code,
+                           CUjit_option* jit_options, void** jit_values, unsigned jit_count,
+                           CUlibraryOption* options, void** values, unsigned count) {
+  if (handle == nullptr || (count != 0 && options == nullptr)) return CUDA_ERROR_INVALID_VALUE;
+  // The only other option serves unified function pointers, which devices do not advertise.
+  bool preserved = false;
+  for (unsigned i = 0; i < count; ++i) {
+    if (options[i] >= CU_LIBRARY_NUM_OPTIONS) return CUDA_ERROR_INVALID_VALUE;
+    preserved |= options[i] == CU_LIBRARY_BINARY_IS_PRESERVED && values != nullptr && values[i];
+  }
+  Bytes image;
+  GPURUN_TRY(Measure(code, &image));
+  Library* library = nullptr;
+  GPURUN_TRY(call.client.code.AddLibrary(image, preserved, {jit_count, jit_options, jit_values},
+                                         &library));
+  return Give(handle, HandleOf<CUlibrary>(library->id));
+}
+
+CUresult cuLibraryUnload(Call& call, CUlibrary handle) {
+  Library* library = nullptr;
+  GPURUN_TRY(call.client.code.libraries.Find(handle, &library));
+  call.client.code.Unload(*library);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetKernel(Call& call, CUkernel* result, CUlibrary handle, const char* name) {
+  if (result == nullptr || name == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  Library* library = nullptr;
+  GPURUN_TRY(call.client.code.libraries.Find(handle, &library));
+  Kernel* kernel = nullptr;
+  GPURUN_TRY(call.client.code.GetKernel(*library, name, &kernel));
+  return Give(result, HandleOf<CUkernel>(kernel->id));
+}
+
+CUresult cuLibraryGetModule(Call& call, CUmodule* result, CUlibrary handle) {
+  Module* module = nullptr;
+  GPURUN_TRY(ModuleOfLibrary(call, handle, &module));
+  return Give(result, HandleOf<CUmodule>(module->id));
+}
+
+CUresult cuLibraryGetGlobal(Call& call, CUdeviceptr* pointer, size_t* size, CUlibrary handle,
+                            const char* name) {
+  Module* module = nullptr;
+  GPURUN_TRY(ModuleOfLibrary(call, handle, &module));
+  return GiveGlobal(call, *module, name, pointer, size);
+}
+
+CUresult cuKernelGetFunction(Call& call, CUfunction* result, CUkernel handle) {
+  Kernel* kernel = nullptr;
+  GPURUN_TRY(call.client.code.kernels.Find(handle, &kernel));
+  Function* function = nullptr;
+  GPURUN_TRY(call.client.code.GetFunction(*kernel, *call.context, &function));
+  return Give(result, HandleOf<CUfunction>(function->id));
+}
+
+}  // namespace gpurun::interposer::api

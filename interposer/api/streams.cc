@@ -1,0 +1,117 @@
+// Streams, and host functions in them.
+
+#include "interposer/api/calls.h"
+
+namespace gpurun::interposer::api {
+
+CUresult cuStreamCreate(Call& call, CUstream* handle, unsigned flags) {
+  return cuStreamCreateWithPriority(call, handle, flags, /*priority=*/0);
+}
+
+CUresult cuStreamCreateWithPriority(Call& call, CUstream* handle, unsigned flags, int priority) {
+  if (handle == nullptr || (flags & ~CU_STREAM_NON_BLOCKING) != 0) return CUDA_ERROR_INVALID_VALUE;
+  *handle = HandleOf<CUstream>(call.client.CreateStream(*call.context, flags, priority).id);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy_v2(Call& call, CUstream handle) {
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.client.objects.streams.Find(handle, &stream));
+  GPURUN_TRY(call.Use(*stream->context));
+  call.client.DestroyStream(*stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetFlags(Call& call, CUstream handle, unsigned* flags) {
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.UseStream(handle, &stream));
+  return Give(flags, stream->flags);
+}
+
+CUresult cuStreamGetPriority(Call& call, CUstream handle, int* priority) {
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.UseStream(handle, &stream));
+  return Give(priority, stream->priority);
+}
+
+CUresult cuStreamGetCtx(Call& call, CUstream handle, CUcontext* context) {
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.UseStream(handle, &stream));
+  return Give(context, HandleOf<CUcontext>(stream->context->id));
+}
+
+CUresult cuStreamGetCtx_v2(Call& call, CUstream handle, CUcontext* context, CUgreenCtx* green) {
+  GiveIfWanted(green, nullptr);
+  return cuStreamGetCtx(call, handle, context);
+}
+
+CUresult cuStreamSynchronize(Call& call, CUstream handle) {
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.UseStream(handle, &stream));
+  return call.client.Synchronize(*stream);
+}
+
+CUresult cuStreamQuery(Call& call, CUstream handle) {
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.UseStream(handle, &stream));
+  bool idle = false;
+  GPURUN_TRY(call.client.timeline.Query(*stream, &idle));
+  GPURUN_TRY(call.client.TakeError(*call.context));
+  return idle ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamWaitEvent(Call& call, CUstream stream_handle, CUevent event_handle,
+                           unsigned flags) {
+  Event* event = nullptr;
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.UseEvent(event_handle, &event));
+  GPURUN_TRY(call.UseStream(stream_handle, &stream));
+  if (flags == CU_EVENT_WAIT_EXTERNAL) return CUDA_ERROR_ILLEGAL_STATE;  // Only while capturing.
+  if (flags != CU_EVENT_WAIT_DEFAULT) return CUDA_ERROR_INVALID_VALUE;
+  Timeline& timeline = call.client.timeline;
+  timeline.Enqueue(*stream, wire::CuStreamWaitEvent{stream->id, event->id, flags});
+  timeline.NoteHostFunction(*stream, event->last_host_function);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchHostFunc(Call& call, CUstream handle, CUhostFn function, void* data) {
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.UseStream(handle, &stream));
+  if (function == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  call.client.gates.AddHostFunction(*stream, function, data);
+  return CUDA_SUCCESS;
+}
+
+// cuStreamBeginCapture is not supported, so no stream is ever capturing.
+CUresult cuStreamIsCapturing(Call& call, CUstream handle, CUstreamCaptureStatus* status) {
+  Stream* stream = nullptr;
+  GPURUN_TRY(call.UseStream(handle, &stream));
+  return Give(status, CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+// These give their other results only during a capture.
+CUresult cuStreamGetCaptureInfo(Call& call, CUstream handle, CUstreamCaptureStatus* status,
+                                cuuint64_t* /*id*/) {
+  return cuStreamIsCapturing(call, handle, status);
+}
+
+CUresult cuStreamGetCaptureInfo_v2(Call& call, CUstream handle, CUstreamCaptureStatus* status,
+                                   cuuint64_t* /*id*/, CUgraph* /*graph*/,
+                                   const CUgraphNode** /*dependencies*/, size_t* /*count*/) {
+  return cuStreamIsCapturing(call, handle, status);
+}
+
+CUresult cuStreamGetCaptureInfo_v3(Call& call, CUstream handle, CUstreamCaptureStatus* status,
+                                   cuuint64_t* /*id*/, CUgraph* /*graph*/,
+                                   const CUgraphNode** /*dependencies*/,
+                                   const CUgraphEdgeData** /*edges*/, size_t* /*count*/) {
+  return cuStreamIsCapturing(call, handle, status);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(Call& call, CUstreamCaptureMode* mode) {
+  if (mode == nullptr || *mode > CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_INVALID_VALUE;
+  std::swap(*mode, call.thread.capture_mode);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace gpurun::interposer::api

@@ -1,0 +1,136 @@
+// Address ranges, physical memory, and the mappings between them.
+
+#include "interposer/api/calls.h"
+#include "interposer/core/diagnostics.h"
+
+namespace gpurun::interposer::api {
+namespace {
+
+// The worker holds the driver's one handle until no handle and no mapping is left.
+CUresult ReleaseIfUnused(Call& call, Id id) {
+  Table<PhysicalMemory>& table = call.client.objects.physical_memory;
+  const PhysicalMemory* memory = table.Find(id);
+  if (memory == nullptr || memory->handles != 0 || memory->mappings != 0) return CUDA_SUCCESS;
+  table.Remove(id);
+  return call.Ask(wire::ReleasePhysical{id});
+}
+
+CUresult FindPhysical(Call& call, CUmemGenericAllocationHandle handle, PhysicalMemory** memory) {
+  *memory = call.client.objects.physical_memory.Find(Id{handle});
+  return *memory != nullptr && (*memory)->handles != 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+// The mappings that make up exactly `range`.
+CUresult FindMappings(Call& call, Range range, std::vector<uint64_t>* starts) {
+  for (uint64_t address = range.start; range.Contains(address);) {
+    const auto* entry = call.client.objects.device_memory.FindStart(address);
+    if (entry == nullptr || entry->value.kind != DeviceBlock::Kind::kMapping ||
+        !range.Contains(entry->range)) {
+      return CUDA_ERROR_INVALID_VALUE;
+    }
+    starts->push_back(address);
+    address = entry->range.end();
+  }
+  return starts->empty() ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+CUresult Unmap(Call& call, uint64_t address) {
+  Objects& objects = call.client.objects;
+  const auto* entry = objects.device_memory.FindStart(address);
+  if (entry == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const Id physical = entry->value.physical;
+  objects.device_memory.Erase(address);
+  --objects.physical_memory.Find(physical)->mappings;
+  GPURUN_TRY(call.Ask(wire::UnmapPhysical{address}));
+  return ReleaseIfUnused(call, physical);
+}
+
+}  // namespace
+
+CUresult cuMemAddressReserve(Call& call, CUdeviceptr* pointer, size_t size, size_t alignment,
+                             CUdeviceptr hint, unsigned long long flags) {
+  if (pointer == nullptr || flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  const auto reserve = [&](bool again, Range* range) {
+    wire::ReserveRange::Reply reply;
+    GPURUN_TRY(call.Ask(wire::ReserveRange{size, alignment, again ? 0 : hint}, &reply));
+    *range = {reply.address, size};
+    return CUDA_SUCCESS;
+  };
+  const auto free = [&](Range range) { call.Post(wire::FreeRange{range.start, range.size}); };
+  Range range;
+  GPURUN_TRY(call.client.addresses.ObtainClaimed(reserve, free, &range));
+  return Give(pointer, range.start);
+}
+
+CUresult cuMemAddressFree(Call& call, CUdeviceptr pointer, size_t size) {
+  return call.Ask(wire::FreeRange{pointer, size});
+}
+
+CUresult cuMemCreate(Call& call, CUmemGenericAllocationHandle* handle, size_t size,
+                     const CUmemAllocationProp* properties, unsigned long long flags) {
+  if (handle == nullptr || properties == nullptr || flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  Objects& objects = call.client.objects;
+  const Id id = objects.NewId();
+  GPURUN_TRY(call.Ask(wire::CreatePhysical{id, size, *properties}));
+  objects.physical_memory.Add({.id = id, .properties = *properties, .handles = 1});
+  return Give(handle, id);
+}
+
+CUresult cuMemRetainAllocationHandle(Call& call, CUmemGenericAllocationHandle* handle,
+                                     void* address) {
+  Objects& objects = call.client.objects;
+  const auto* entry = objects.device_memory.Find(AddressOf(address));
+  if (entry == nullptr || entry->value.kind != DeviceBlock::Kind::kMapping) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  GPURUN_TRY(Give(handle, entry->value.physical));
+  ++objects.physical_memory.Find(entry->value.physical)->handles;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(Call& call, CUmemGenericAllocationHandle handle) {
+  PhysicalMemory* memory = nullptr;
+  GPURUN_TRY(FindPhysical(call, handle, &memory));
+  --memory->handles;
+  return ReleaseIfUnused(call, handle);
+}
+
+CUresult cuMemMap(Call& call, CUdeviceptr pointer, size_t size, size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  PhysicalMemory* memory = nullptr;
+  GPURUN_TRY(FindPhysical(call, handle, &memory));
+  ++memory->mappings;  // Keeps it alive during the wait.
+  const CUresult status = call.Ask(wire::MapPhysical{pointer, size, offset, handle});
+  if (status != CUDA_SUCCESS) {
+    --memory->mappings;
+    return status;
+  }
+  const CUmemLocation& location = memory->properties.location;
+  const CUdevice device = location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : 0;
+  Objects& objects = call.client.objects;
+  objects.device_memory.Insert(
+      {pointer, size}, {DeviceBlock::Kind::kMapping, objects.NewId(), device, nullptr, handle});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(Call& call, CUdeviceptr pointer, size_t size) {
+  std::vector<uint64_t> starts;
+  GPURUN_TRY(FindMappings(call, {pointer, size}, &starts));
+  for (const uint64_t start : starts) GPURUN_TRY(Unmap(call, start));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(Call& call, CUdeviceptr pointer, size_t size, const CUmemAccessDesc* access,
+                        size_t count) {
+  if (access == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  for (const CUmemAccessDesc& each : std::span(access, count)) {
+    const CUmemLocationType type = each.location.type;
+    if (type == CU_MEM_LOCATION_TYPE_HOST || type == CU_MEM_LOCATION_TYPE_HOST_NUMA) {
+      return Refuse("host access to memory from cuMemCreate");
+    }
+  }
+  return call.Ask(wire::CuMemSetAccess{pointer, size, {access, access + count}});
+}
+
+}  // namespace gpurun::interposer::api

@@ -1,0 +1,129 @@
+// Libraries and their kernels, modules and their functions. Each is fetched once, at first need.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "interposer/code/image_upload.h"
+#include "interposer/code/settings.h"
+#include "interposer/core/objects.h"
+#include "interposer/link/connection.h"
+#include "interposer/memory/address_space.h"
+
+namespace gpurun::interposer {
+
+struct Function;
+struct Kernel;
+struct Module;
+
+struct Library {
+  Id id = 0;
+  // Until it is loaded: the program's own bytes if it promised to keep them, or else `copy`.
+  Bytes image;
+  std::vector<std::byte> copy;
+  bool loaded = false;
+  std::unordered_map<std::string, Kernel*> kernels;
+  // By name, since a function inherits them even if it was found without its kernel.
+  std::unordered_map<std::string, Settings> kernel_settings;
+  std::map<Id, Module*> modules;  // By the incarnation of their context.
+};
+
+struct Kernel {
+  Id id = 0;
+  Library* library = nullptr;
+  std::string name;
+  Settings* settings = nullptr;
+  std::map<Id, Function*> functions;  // By the incarnation of their context.
+};
+
+struct Module {
+  Id id = 0;
+  Context* context = nullptr;
+  Library* library = nullptr;
+  std::unordered_map<std::string, Function*> functions;
+  std::unordered_map<std::string, Range> globals;
+};
+
+// All that decides whether the driver accepts a launch, apart from what the client checks itself.
+struct LaunchKey {
+  uint64_t variant = 0;
+  wire::Dim3 block;
+  uint32_t shared_bytes = 0;
+  wire::Dim3 grid;            // Only for clusters and cooperative launches.
+  uint64_t packed_bytes = 0;  // Only for parameters in one buffer.
+  std::vector<wire::LaunchAttribute> attributes;
+
+  auto operator<=>(const LaunchKey&) const = default;
+};
+
+struct Function {
+  Id id = 0;
+  Module* module = nullptr;
+  std::vector<wire::ParameterSlot> parameters;
+  size_t parameter_bytes = 0;
+  Settings settings;
+  const Settings* kernel_settings = nullptr;
+  std::map<uint64_t, wire::FunctionAttributes> attributes;  // By variant.
+  std::set<LaunchKey> accepted_launches;
+
+  uint64_t variant() const {
+    const uint64_t inherited = kernel_settings == nullptr ? 0 : kernel_settings->variant();
+    return inherited << 32 | settings.variant();
+  }
+};
+
+// Every method needs the monitor's lock. All that return a status may wait.
+class Code {
+ public:
+  Code(Monitor& monitor, Objects& objects, Connection& connection, AddressSpace& addresses,
+       wire::ProcessStats& stats)
+      : objects_(objects),
+        connection_(connection),
+        addresses_(addresses),
+        stats_(stats),
+        loading_(monitor) {}
+
+  // Sends nothing, unless there are JIT options, whose results the program may read at once.
+  CUresult AddLibrary(Bytes image, bool preserved, const JitArguments& jit, Library** library);
+  CUresult LoadModule(Context& context, Bytes image, const JitArguments& jit, Module** module);
+  void Unload(Library& library);
+  void Unload(Module& module);
+  void ForgetContext(const Context& context);
+
+  CUresult GetKernel(Library& library, const std::string& name, Kernel** kernel);
+  CUresult GetModule(Library& library, Context& context, Module** module);
+  CUresult GetFunction(Module& module, const std::string& name, Function** function);
+  CUresult GetFunction(Kernel& kernel, Context& context, Function** function);
+  CUresult GetGlobal(Module& module, const std::string& name, Range* range);
+
+  // For the function's present settings.
+  CUresult GetAttributes(Function& function, const wire::FunctionAttributes** attributes);
+
+  Table<Library> libraries;
+  Table<Kernel> kernels;
+  Table<Module> modules;
+  Table<Function> functions;
+
+ private:
+  // Needs `loading_`.
+  CUresult Load(Library& library, const JitArguments& jit = {});
+
+  // Looks in `known`, and else calls `fetch` to fill it, with other fetches kept out.
+  template <typename Map, typename Fetch>
+  CUresult FetchOnce(Map& known, const typename Map::key_type& key,
+                     typename Map::mapped_type* result, Fetch fetch);
+
+  template <typename Predicate>
+  void ForgetModules(Predicate matches);
+
+  Objects& objects_;
+  Connection& connection_;
+  AddressSpace& addresses_;
+  wire::ProcessStats& stats_;
+  Turnstile loading_;
+};
+
+}  // namespace gpurun::interposer

@@ -1,0 +1,150 @@
+// The client's view of devices, contexts, streams, events and device memory.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <vector>
+
+#include "proto/base/range_map.h"
+#include "proto/wire/status.h"
+#include "proto/wire/types.h"
+
+namespace gpurun::interposer {
+
+using wire::Id;
+
+// A handle is its object's id, the same that the worker knows. Nothing dereferences it.
+template <typename Handle>
+Handle HandleOf(Id id) {
+  return reinterpret_cast<Handle>(id);
+}
+inline Id IdOf(const void* handle) { return reinterpret_cast<Id>(handle); }
+
+struct Stream;
+
+// Never freed: a thread may keep a destroyed context on its stack.
+struct Context {
+  Id id = 0;
+  // Changes when a primary context is reset, which keeps its handle.
+  Id incarnation = 0;
+  CUdevice device = 0;
+  bool primary = false;
+  bool active = false;
+  unsigned flags = 0;
+  unsigned api_version = 0;
+  int least_priority = 0;
+  int greatest_priority = 0;
+  CUresult fault = CUDA_SUCCESS;  // Sticky.
+  Stream* legacy_stream = nullptr;
+  Id last_blocking_host_function = 0;  // The highest `last_host_function` of a blocking stream.
+};
+
+struct Device {
+  wire::DeviceInfo info;
+  Context* primary = nullptr;
+  unsigned primary_references = 0;
+
+  int attribute(CUdevice_attribute which) const { return info.attributes.values[which]; }
+};
+
+struct Stream {
+  Id id = 0;
+  Context* context = nullptr;
+  unsigned flags = 0;
+  int priority = 0;
+
+  // Kept by the timeline.
+  bool has_unfenced_work = false;
+  Id last_fence = 0;
+  Id last_host_function = 0;  // No later one is ordered before the stream's last work.
+
+  // Kept by the staging pool: the stream's slots, oldest first.
+  struct StagedCopy {
+    Id fence;
+    uint64_t size;
+  };
+  std::deque<StagedCopy> staged;
+  uint64_t staged_bytes = 0;
+
+  bool is_legacy() const { return this == context->legacy_stream; }
+  // Whether it is ordered with the legacy stream. That stream itself is.
+  bool is_blocking() const { return (flags & CU_STREAM_NON_BLOCKING) == 0; }
+};
+
+struct Event {
+  Id id = 0;
+  Context* context = nullptr;
+  // Of the stream, when the event was last recorded.
+  Id fence = 0;
+  Id last_host_function = 0;
+};
+
+struct DeviceBlock {
+  enum class Kind { kAllocation, kMapping, kGlobal } kind;
+  Id id = 0;
+  CUdevice device = 0;
+  Context* context = nullptr;  // Null for a mapping.
+  Id physical = 0;             // Only for a mapping.
+};
+
+// From cuMemCreate.
+struct PhysicalMemory {
+  Id id = 0;
+  CUmemAllocationProp properties{};
+  size_t handles = 0;
+  size_t mappings = 0;
+};
+
+// Objects keep their place in memory.
+template <typename T>
+class Table {
+ public:
+  T* Find(Id id) {
+    const auto found = objects_.find(id);
+    return found == objects_.end() ? nullptr : &found->second;
+  }
+
+  CUresult Find(const void* handle, T** object) {
+    *object = Find(IdOf(handle));
+    return *object == nullptr ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
+  }
+
+  T& Add(T object) {
+    const Id id = object.id;
+    return objects_.emplace(id, std::move(object)).first->second;
+  }
+
+  void Remove(Id id) { objects_.erase(id); }
+
+  template <typename Predicate>
+  void RemoveIf(Predicate matches) {
+    std::erase_if(objects_, [&](const auto& item) { return matches(item.second); });
+  }
+
+ private:
+  std::unordered_map<Id, T> objects_;
+};
+
+class Objects {
+ public:
+  Id NewId() { return ++last_id_; }
+
+  CUresult FindDevice(CUdevice ordinal, Device** device) {
+    if (static_cast<size_t>(ordinal) >= devices.size()) return CUDA_ERROR_INVALID_DEVICE;
+    *device = &devices[ordinal];
+    return CUDA_SUCCESS;
+  }
+
+  std::vector<Device> devices;
+  Table<Context> contexts;
+  Table<Stream> streams;
+  Table<Event> events;
+  Table<PhysicalMemory> physical_memory;
+  RangeMap<DeviceBlock> device_memory;
+
+ private:
+  // Far above CUDA's special handles, and no valid address.
+  Id last_id_ = 0x00c0'0000'0000'0000;
+};
+
+}  // namespace gpurun::interposer

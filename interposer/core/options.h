@@ -1,0 +1,20 @@
+// What the environment asks of the interposer.
+#pragma once
+
+namespace gpurun::interposer {
+
+struct Options {
+  bool trace = false;
+  // Treat all pinned memory as reachable by kernels.
+  bool strict_pinned = false;
+
+  // Shortcuts, which GPURUN_DISABLE turns off by name, to find which one misleads a program.
+  bool batching = true;
+  bool caches = true;
+  bool steering = true;
+};
+
+// Read at the first call.
+const Options& GetOptions();
+
+}  // namespace gpurun::interposer

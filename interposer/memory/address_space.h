@@ -1,0 +1,48 @@
+// Keeps the program's own memory away from the addresses that the server uses.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <variant>
+
+#include "interposer/memory/range_allocator.h"
+#include "proto/abi/cuda_api.h"
+#include "proto/base/range_map.h"
+
+namespace gpurun::interposer {
+
+// Every method needs the monitor's lock.
+class AddressSpace {
+ public:
+  // Reserves the first region that is free, and returns its start. Without `steering` the worker's
+  // driver will not use the region, so the window is enough.
+  std::optional<uint64_t> ReserveRegion(bool steering);
+
+  Range window() const { return window_; }
+
+  // Whether the address cannot be the program's own memory.
+  bool IsReserved(uint64_t address) {
+    return window_.Contains(address) || claimed_.Find(address) != nullptr;
+  }
+
+  // Whole pages of the window, which touch no others that are taken.
+  std::optional<Range> TakeFromWindow(uint64_t size);
+  void ReturnToWindow(Range range);
+
+  // Makes sure that no host memory lies at, or will come to, these device addresses. They stay
+  // reserved for good: the driver uses its addresses again.
+  [[nodiscard]] bool Claim(Range range);
+
+  // Calls `obtain` until it gives addresses that can be claimed. Those that cannot are held
+  // meanwhile, so that the driver gives others, and then go to `release`. Both may wait.
+  using Obtain = std::function<CUresult(bool again, Range* range)>;
+  using Release = std::function<void(Range range)>;
+  CUresult ObtainClaimed(const Obtain& obtain, const Release& release, Range* range);
+
+ private:
+  Range window_;
+  RangeAllocator free_in_window_;
+  RangeMap<std::monostate> claimed_;
+};
+
+}  // namespace gpurun::interposer

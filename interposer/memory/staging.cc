@@ -1,0 +1,82 @@
+#include "interposer/memory/staging.h"
+
+namespace gpurun::interposer {
+namespace {
+
+constexpr uint64_t kSegmentBytes = 4 * kMiB;
+constexpr uint64_t kBytesPerStream = 16 * kMiB;
+constexpr uint64_t kSlotAlignment = 256;
+
+void NoteStaged(Stream& stream, Id fence, Range slot) {
+  stream.staged.push_back({fence, slot.size});
+  stream.staged_bytes += slot.size;
+}
+
+}  // namespace
+
+CUresult Staging::Upload(Stream& stream, uint64_t device, Bytes data) {
+  Range slot;
+  GPURUN_TRY(TakeSlot(stream, data.size(), &slot));
+  timeline_.Enqueue(stream, wire::Upload{stream.id, device, slot.start, data.size(), data});
+  NoteStaged(stream, timeline_.FenceThen(stream, Returner(*stream.context, slot)), slot);
+  return CUDA_SUCCESS;
+}
+
+CUresult Staging::Download(Stream& stream, MutableBytes landing, uint64_t device) {
+  Range slot;
+  GPURUN_TRY(TakeSlot(stream, landing.size(), &slot));
+  timeline_.NoteWork(stream);
+  const Id fence = timeline_.Expect(stream, landing, Returner(*stream.context, slot));
+  connection_.Post(stream.context->id,
+                   wire::Download{stream.id, slot.start, device, landing.size(), fence});
+  NoteStaged(stream, fence, slot);
+  return CUDA_SUCCESS;
+}
+
+void Staging::ForgetContext(const Context& context) {
+  for (const Range segment : pools_[&context].segments) addresses_.ReturnToWindow(segment);
+  pools_.erase(&context);
+}
+
+CUresult Staging::TakeSlot(Stream& stream, uint64_t size, Range* slot) {
+  while (!stream.staged.empty()) {
+    const auto [fence, bytes] = stream.staged.front();
+    if (timeline_.IsDone(fence)) {
+      stream.staged_bytes -= bytes;
+      stream.staged.pop_front();
+    } else if (stream.staged_bytes >= kBytesPerStream) {
+      GPURUN_TRY(timeline_.Await({fence}));
+    } else {
+      break;
+    }
+  }
+  while (true) {
+    RangeAllocator& free = pools_[stream.context].free;
+    if (const std::optional<Range> taken = free.Take(RoundUp(size, kSlotAlignment), 1)) {
+      *slot = *taken;
+      return CUDA_SUCCESS;
+    }
+    GPURUN_TRY(Grow(*stream.context));
+  }
+}
+
+CUresult Staging::Grow(const Context& context) {
+  const std::optional<Range> segment = addresses_.TakeFromWindow(kSegmentBytes);
+  if (!segment) return CUDA_ERROR_OUT_OF_MEMORY;
+  const CUresult status =
+      connection_.Ask(context.id, wire::CreateMirror{segment->start, segment->size});
+  if (status != CUDA_SUCCESS) {
+    addresses_.ReturnToWindow(*segment);
+    return status;
+  }
+  Pool& pool = pools_[&context];
+  pool.segments.push_back(*segment);
+  pool.free.Give(*segment);
+  return CUDA_SUCCESS;
+}
+
+std::function<void()> Staging::Returner(const Context& context, Range slot) {
+  return [this, &context, slot] { pools_[&context].free.Give(slot); };
+}
+
+}  // namespace gpurun::interposer

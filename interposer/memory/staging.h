@@ -1,0 +1,42 @@
+// Pinned memory in the worker, through which copies from and to pageable memory pass.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "interposer/memory/address_space.h"
+#include "interposer/ordering/timeline.h"
+
+namespace gpurun::interposer {
+
+// The client manages the slots, so a stream that has too many makes its own thread wait, and never
+// the worker. Every method needs the monitor's lock.
+class Staging {
+ public:
+  Staging(Connection& connection, Timeline& timeline, AddressSpace& addresses)
+      : connection_(connection), timeline_(timeline), addresses_(addresses) {}
+
+  // Both move at most a chunk, and may wait for a slot.
+  CUresult Upload(Stream& stream, uint64_t device, Bytes data);
+  CUresult Download(Stream& stream, MutableBytes landing, uint64_t device);
+
+  // Call, with no fence of the context open, just before posting its end.
+  void ForgetContext(const Context& context);
+
+ private:
+  struct Pool {
+    std::vector<Range> segments;
+    RangeAllocator free;
+  };
+
+  CUresult TakeSlot(Stream& stream, uint64_t size, Range* slot);
+  CUresult Grow(const Context& context);
+  std::function<void()> Returner(const Context& context, Range slot);
+
+  Connection& connection_;
+  Timeline& timeline_;
+  AddressSpace& addresses_;
+  std::unordered_map<const Context*, Pool> pools_;
+};
+
+}  // namespace gpurun::interposer

@@ -1,0 +1,149 @@
+#include "interposer/memory/transfers.h"
+
+#include <cstring>
+
+namespace gpurun::interposer {
+namespace {
+
+// One end of a copy.
+struct Place {
+  Range range;
+  bool on_device = false;
+  PinnedMemory::Entry* pinned = nullptr;
+};
+
+CUresult Locate(Client& client, Range range, Place* place) {
+  *place = {range, client.objects.device_memory.Find(range.start) != nullptr,
+            client.pinned.Find(range.start)};
+  bool valid = false;
+  if (place->on_device) {
+    valid = client.objects.device_memory.Covers(range);
+  } else if (place->pinned != nullptr) {
+    valid = place->pinned->range.Contains(range);
+  } else {
+    valid = range.start != 0 && !client.addresses.IsReserved(range.start);
+  }
+  return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult UploadPageable(Client& client, Stream& stream, uint64_t device, Range host) {
+  client.timeline.NoteWork(stream);
+  if (client.gates.FollowsHostFunction(stream)) GPURUN_TRY(client.Synchronize(stream));
+  for (const auto [offset, size] : wire::Chunks(host.size)) {
+    GPURUN_TRY(
+        client.staging.Upload(stream, device + offset, {PointerTo(host.start + offset), size}));
+    client.connection.SendIfFull();
+  }
+  return CUDA_SUCCESS;
+}
+
+void UploadPinned(Client& client, Stream& stream, uint64_t device, Range host, PinnedBlock& block) {
+  const wire::Upload from_mirror{stream.id, device, host.start, host.size};
+  if (block.shadow) {
+    client.pinned.SendHostWrites();
+    return client.timeline.Enqueue(stream, from_mirror);
+  }
+  client.timeline.NoteWork(stream);
+  if (client.gates.FollowsHostFunction(stream) || block.AwaitsDownload(host)) {
+    // Earlier work could still write the bytes, so they are taken when the stream gets here.
+    client.gates.Add(stream, [&client, host] { client.pinned.SendContents(host); });
+    return client.timeline.Enqueue(stream, from_mirror);
+  }
+  for (const auto [offset, size] : wire::Chunks(host.size)) {
+    const uint64_t address = host.start + offset;
+    ++block.copies;
+    client.timeline.Enqueue(
+        stream,
+        wire::Upload{stream.id, device + offset, address, size, {PointerTo(address), size}});
+    client.connection.SendIfFull();
+  }
+}
+
+CUresult DownloadPageable(Client& client, Stream& stream, Range host, uint64_t device) {
+  CUresult status = CUDA_SUCCESS;
+  for (const auto [offset, size] : wire::Chunks(host.size)) {
+    status =
+        client.staging.Download(stream, {PointerTo(host.start + offset), size}, device + offset);
+    if (status != CUDA_SUCCESS) break;
+  }
+  // Even after a failure: no piece may land once the call has returned.
+  const CUresult waited = client.Await(*stream.context, {stream.last_fence});
+  return status != CUDA_SUCCESS ? status : waited;
+}
+
+void DownloadPinned(Client& client, Stream& stream, Range host, uint64_t device,
+                    PinnedBlock& block) {
+  if (block.shadow) {
+    // The bytes come back as the device's writes do.
+    client.pinned.SendHostWrites();
+    return client.timeline.Enqueue(stream,
+                                   wire::Download{stream.id, host.start, device, host.size});
+  }
+  ++block.copies;
+  for (const auto [offset, size] : wire::Chunks(host.size)) {
+    const Range piece{host.start + offset, size};
+    client.timeline.NoteWork(stream);
+    const auto download = block.downloads.insert(block.downloads.end(), piece);
+    const Id fence =
+        client.timeline.Expect(stream, {PointerTo(piece.start), size},
+                               [&block, download] { block.downloads.erase(download); });
+    client.connection.Post(stream.context->id,
+                           wire::Download{stream.id, piece.start, device + offset, size, fence});
+  }
+}
+
+CUresult AwaitIf(Blocking blocking, Client& client, Stream& stream) {
+  if (blocking == Blocking::kNo) return CUDA_SUCCESS;
+  return client.Await(*stream.context, {client.timeline.Fence(stream)});
+}
+
+}  // namespace
+
+CUresult Copy(Client& client, Stream& stream, uint64_t to, uint64_t from, uint64_t size,
+              Blocking blocking) {
+  if (size == 0) return CUDA_SUCCESS;
+  Place target;
+  Place source;
+  GPURUN_TRY(Locate(client, {to, size}, &target));
+  GPURUN_TRY(Locate(client, {from, size}, &source));
+
+  if (target.on_device && source.on_device) {
+    client.timeline.Enqueue(stream, wire::CopyOnDevice{stream.id, to, from, size});
+    return CUDA_SUCCESS;
+  }
+  if (target.on_device) {
+    if (source.pinned == nullptr) return UploadPageable(client, stream, to, source.range);
+    UploadPinned(client, stream, to, source.range, source.pinned->value);
+    return AwaitIf(blocking, client, stream);
+  }
+  if (source.on_device) {
+    if (target.pinned == nullptr) return DownloadPageable(client, stream, target.range, from);
+    DownloadPinned(client, stream, target.range, from, target.pinned->value);
+    return AwaitIf(blocking, client, stream);
+  }
+  GPURUN_TRY(client.Synchronize(stream));
+  client.monitor.Unlocked([&] { std::memmove(PointerTo(to), PointerTo(from), size); });
+  return CUDA_SUCCESS;
+}
+
+CUresult Fill(Client& client, Stream& stream, const wire::Fill& fill, Blocking blocking) {
+  if (fill.count == 0) return CUDA_SUCCESS;
+  uint64_t size = 0;
+  if (__builtin_mul_overflow(fill.count, fill.element_bytes, &size) ||
+      fill.address % fill.element_bytes != 0) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  Place target;
+  GPURUN_TRY(Locate(client, {fill.address, size}, &target));
+  if (target.on_device) {
+    client.timeline.Enqueue(stream, fill);
+    return CUDA_SUCCESS;
+  }
+  if (target.pinned == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  GPURUN_TRY(client.pinned.Share(*target.pinned));
+  client.pinned.SendHostWrites();
+  client.timeline.Enqueue(stream, fill);
+  return AwaitIf(blocking, client, stream);
+}
+
+}  // namespace gpurun::interposer

@@ -1,0 +1,49 @@
+#include "interposer/ordering/gates.h"
+
+#include "interposer/core/threads.h"
+
+namespace gpurun::interposer {
+
+Id Gates::Add(Stream& stream, std::function<void()> action) {
+  if (!running_) StartThread("gpurun-hostfunc", [this] { Run(); });
+  running_ = true;
+  const Id gate = objects_.NewId();
+  actions_.emplace(gate, std::move(action));
+  timeline_.Enqueue(stream, wire::Gate{stream.id, gate});
+  // The open fence keeps somebody reading notices, and completes even if the gate is never reached.
+  timeline_.FenceThen(stream, [this, gate] { Forget(gate); });
+  return gate;
+}
+
+void Gates::AddHostFunction(Stream& stream, CUhostFn function, void* data) {
+  const Id gate =
+      Add(stream, [this, function, data] { monitor_.Unlocked([&] { function(data); }); });
+  host_functions_.insert(gate);
+  timeline_.NoteHostFunction(stream, gate);
+}
+
+void Gates::Reach(Id gate) {
+  reached_.push_back(gate);
+  gate_reached_.notify_one();
+}
+
+void Gates::Forget(Id gate) {
+  actions_.erase(gate);
+  host_functions_.erase(gate);
+}
+
+void Gates::Run() {
+  ThisThread().runs_host_functions = true;
+  std::lock_guard lock(monitor_);
+  while (true) {
+    monitor_.Wait(gate_reached_, [&] { return !reached_.empty(); });
+    const Id gate = reached_.front();
+    reached_.pop_front();
+    if (const auto action = actions_.extract(gate)) action.mapped()();
+    Forget(gate);
+    pinned_.SendHostWrites();
+    connection_.SendAside(wire::OpenGate{gate});
+  }
+}
+
+}  // namespace gpurun::interposer
