@@ -2,4 +2,5 @@ include(CudaPrograms.cmake)
 
 add_subdirectory(unit)
 add_subdirectory(conformance)
+add_subdirectory(remoting)
 add_subdirectory(system)

@@ -1,0 +1,111 @@
+// Round trips, uploads and bytes, as the interposer counts them.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <filesystem>
+
+#include "proto/base/unique_fd.h"
+#include "proto/wire/stats.h"
+#include "tests/conformance/support/fixture.h"
+
+namespace gpurun::conformance {
+namespace {
+
+using wire::ProcessStats;
+
+const ProcessStats& Stats() {
+  static const auto* stats = [] {
+    for (const auto& file : std::filesystem::directory_iterator(getenv(wire::kRunDirVariable))) {
+      if (file.path().extension() != ".stats") continue;
+      const UniqueFd fd(open(file.path().c_str(), O_RDONLY));
+      return static_cast<const ProcessStats*>(
+          mmap(nullptr, sizeof(ProcessStats), PROT_READ, MAP_SHARED, fd.get(), 0));
+    }
+    throw std::runtime_error("this process has no counters");
+  }();
+  return *stats;
+}
+
+uint64_t Growth(uint64_t ProcessStats::*counter, const std::function<void()>& work) {
+  const uint64_t before = Stats().*counter;
+  work();
+  return Stats().*counter - before;
+}
+
+// Of a second run: the first may ask what is new.
+uint64_t SteadyRoundTrips(const std::function<void()>& work) {
+  work();
+  return Growth(&ProcessStats::round_trips, work);
+}
+
+using CostTest = CudaTest;
+
+TEST_F(CostTest, AStepOfManyCallsWaitsOnce) {
+  PinnedWords input(1000);
+  const DeviceWords words(1000);
+  uint32_t result = 0;
+  const auto step = [&] {
+    const Stream stream;
+    const Event event;
+    CU(cuMemcpyHtoDAsync(words, input, input.bytes(), stream));
+    for (uint32_t count = 1; count <= 1000; ++count) CU(Add(words, count, 1, stream));
+    CU(cuEventRecord(event, stream));
+    CU(cuStreamWaitEvent(nullptr, event, 0));
+    CU(cuMemcpyDtoHAsync(&result, words, kWord, nullptr));
+    CU(cuStreamSynchronize(nullptr));
+    CU(cuEventSynchronize(event));
+  };
+  EXPECT_EQ(SteadyRoundTrips(step), 1U);
+  EXPECT_EQ(result, 1000U);
+}
+
+TEST_F(CostTest, SwitchingBetweenKnownSettingsIsFree) {
+  constexpr auto kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+  const auto switch_settings = [&] {
+    for (const int bytes : {1024, 2048, 4096}) {
+      CU(cuFuncSetAttribute(add_, kLimit, bytes));
+      EXPECT_EQ(FunctionAttribute(add_, kLimit), bytes);
+      int blocks = 0;
+      CU(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, add_, 128, bytes));
+    }
+  };
+  EXPECT_EQ(SteadyRoundTrips(switch_settings), 0U);
+}
+
+TEST_F(CostTest, PollingAnEventIsFree) {
+  const Stream stream;
+  const Event event;
+  const auto poll = [&] {
+    Gate gate(stream);
+    CU(cuEventRecord(event, stream));
+    EXPECT_EQ(cuEventQuery(event), CUDA_ERROR_NOT_READY);
+    gate.Open();
+    EXPECT_TRUE(Eventually([&] { return cuEventQuery(event) == CUDA_SUCCESS; }));
+  };
+  EXPECT_EQ(Growth(&ProcessStats::round_trips, poll), 0U);
+}
+
+TEST_F(CostTest, AnImageTravelsAtFirstNeedAndOnlyOnce) {
+  const std::string image = kKernelsPtx + ("// " + std::to_string(getpid()) + "\n");
+  std::optional<Library> library;
+  EXPECT_EQ(Growth(&ProcessStats::round_trips, [&] { library.emplace(image.c_str()); }), 0U);
+  EXPECT_EQ(Growth(&ProcessStats::images_uploaded, [&] { library->Kernel("Add"); }), 1U);
+  const auto load_again = [&] { Library(image.c_str()).Kernel("Add"); };
+  EXPECT_EQ(Growth(&ProcessStats::images_uploaded, load_again), 0U);
+}
+
+TEST_F(CostTest, OnlyChangedBytesOfMappedMemoryMove) {
+  PinnedWords mapped(kMebibyte, CU_MEMHOSTALLOC_DEVICEMAP);
+  const CUdeviceptr pointer = mapped.DevicePointer();
+  const ProcessStats before = Stats();
+  mapped.get()[5000] = 4;
+  CU(AppendDigit(pointer + 5000 * kWord, 2));
+  CU(cuCtxSynchronize());
+  EXPECT_EQ(mapped.get()[5000], 42U);
+  EXPECT_LT(Stats().bytes_sent - before.bytes_sent, 1000U);
+  EXPECT_LT(Stats().bytes_received - before.bytes_received, 1000U);
+}
+
+}  // namespace
+}  // namespace gpurun::conformance

@@ -1,0 +1,31 @@
+"""The interposer's shortcuts: what they save, and that programs work without each of them."""
+
+import pytest
+
+
+def remoting_test(build):
+    return build.root / "tests/remoting/remoting_test"
+
+
+def test_costs_addresses_and_liveness(build, server):
+    server.gpurun(remoting_test(build)).run(120).check()
+
+
+def test_colliding_device_addresses_are_replaced(build, server):
+    command = server.gpurun(remoting_test(build), "--gtest_filter=AddressTest.*")
+    command.with_env(GPURUN_DISABLE="steering").run(60).check()
+
+
+@pytest.mark.parametrize(
+    "switch", [{"GPURUN_DISABLE": "batching,caches,steering"}, {"GPURUN_STRICT_PINNED": "1"}], ids=str
+)
+def test_conformance_does_not_depend_on_a_shortcut(build, server, switch):
+    command = server.gpurun("--memory=256MiB", build.libexec("conformance"))
+    command.with_env(**switch).run(120).check()
+
+
+def test_trace_shows_calls_with_their_results(build, server):
+    command = server.gpurun("--trace", remoting_test(build), "--gtest_filter=*FreedDeviceMemory*")
+    trace = command.run(60).check().stderr
+    assert "cuInit(0) = CUDA_SUCCESS" in trace
+    assert ", 4) = CUDA_ERROR_INVALID_VALUE" in trace

@@ -1,0 +1,188 @@
+// Commands that our interposer would never send: the worker must check them itself.
+
+#include "server/worker/commands/commands.h"
+
+#include <gtest/gtest.h>
+
+#include "proto/wire/region.h"
+#include "server/worker/lanes.h"
+#include "tests/unit/wire/scripted_channel.h"
+
+namespace gpurun::worker {
+namespace {
+
+constexpr uint64_t kLimit = 64 * kMiB;
+constexpr uint64_t kContextBytes = 16 * kMiB;
+constexpr uint64_t kWindow = wire::kRegionStarts[0];
+constexpr Id kContext = 1;
+constexpr Id kStream = 2;
+
+class Ledger final : public link::DaemonLink {
+ public:
+  const link::WorkerSettings& settings() const override { return settings_; }
+  Result<link::IncomingConnection> NextConnection() override { return Error{"none"}; }
+  bool Charge(int /*device*/, link::ChargeKind /*kind*/, uint64_t bytes) override {
+    if (bytes > kLimit - used) return false;
+    used += bytes;
+    return true;
+  }
+  void Refund(int /*device*/, link::ChargeKind /*kind*/, uint64_t bytes) override { used -= bytes; }
+  Result<uint64_t> MemoryUsed(int /*device*/) override { return used; }
+
+  uint64_t used = 0;
+
+ private:
+  link::WorkerSettings settings_{.devices = {{kLimit, kContextBytes}}};
+};
+
+// A process can start only one session, so the tests share it.
+struct Worker {
+  Worker() {
+    wire::Start::Reply reply;
+    EXPECT_EQ(Execute(session, wire::Start{kWindow}, reply), CUDA_SUCCESS);
+  }
+  const Driver driver = *OpenDriver(DRIVER_LIBRARY);
+  Ledger ledger;
+  ScriptedChannel channel;
+  Session session{driver, ledger, channel};
+};
+
+Worker& TheWorker() {
+  static auto* worker = new Worker;
+  return *worker;
+}
+
+class CommandsTest : public testing::Test {
+ protected:
+  CommandsTest() { EXPECT_EQ(Open(kContext, kStream), CUDA_SUCCESS); }
+  ~CommandsTest() override {
+    EXPECT_EQ(Run(wire::CloseContext{kContext}), CUDA_SUCCESS);
+    EXPECT_EQ(used_, 0U);
+  }
+
+  template <typename Command>
+  CUresult Run(const Command& command) {
+    typename Command::Reply reply;
+    if constexpr (std::is_empty_v<decltype(reply)>) {
+      return Execute(session_, command);
+    } else {
+      return Execute(session_, command, reply);
+    }
+  }
+
+  CUresult Open(Id context, Id stream) {
+    return Run(wire::OpenContext{.context = context, .legacy_stream = stream, .primary = 1});
+  }
+
+  template <typename Command>
+  uint64_t AddressFrom(const Command& command) {
+    typename Command::Reply reply;
+    EXPECT_EQ(Execute(session_, command, reply), CUDA_SUCCESS);
+    return reply.address;
+  }
+
+  Session& session_ = TheWorker().session;
+  const uint64_t& used_ = TheWorker().ledger.used;
+};
+
+TEST_F(CommandsTest, AllocationsStopAtTheLimitAndEndWithTheirContext) {
+  EXPECT_EQ(Run(wire::Allocate{kLimit - kContextBytes + 1}), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(Run(wire::Allocate{UINT64_MAX}), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(Run(wire::Allocate{kLimit - kContextBytes}), CUDA_SUCCESS);
+  EXPECT_EQ(Run(wire::Allocate{1}), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(used_, kLimit);
+}
+
+TEST_F(CommandsTest, APrimaryContextOpensOnlyOnce) {
+  EXPECT_EQ(Open(10, 11), CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE);
+  EXPECT_EQ(used_, kContextBytes);
+}
+
+TEST_F(CommandsTest, MappedMemoryStaysCharged) {
+  constexpr uint64_t kSize = 4 * kMiB;
+  constexpr Id kPhysical = 10;
+  const CUmemAllocationProp on_device{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+  EXPECT_EQ(Run(wire::CreatePhysical{kPhysical, kLimit, on_device}), CUDA_ERROR_OUT_OF_MEMORY);
+  ASSERT_EQ(Run(wire::CreatePhysical{kPhysical, kSize, on_device}), CUDA_SUCCESS);
+  const uint64_t address = AddressFrom(wire::ReserveRange{kSize});
+  ASSERT_EQ(Run(wire::MapPhysical{address, kSize, 0, kPhysical}), CUDA_SUCCESS);
+  EXPECT_EQ(Run(wire::ReleasePhysical{kPhysical}), CUDA_ERROR_INVALID_VALUE);
+  EXPECT_EQ(Run(wire::Free{address}), CUDA_ERROR_INVALID_VALUE);
+  EXPECT_EQ(used_, kContextBytes + kSize);
+  EXPECT_EQ(Run(wire::UnmapPhysical{address}), CUDA_SUCCESS);
+  EXPECT_EQ(Run(wire::ReleasePhysical{kPhysical}), CUDA_SUCCESS);
+}
+
+TEST_F(CommandsTest, CopiesReachOnlyTheClientsOwnMemory) {
+  const uint64_t device = AddressFrom(wire::Allocate{1024});
+  ASSERT_EQ(Run(wire::CreateMirror{kWindow, 4096}), CUDA_SUCCESS);
+  const uint64_t workers_own = 7;
+  const uint64_t foreign = AddressOf(&workers_own);
+  constexpr CUresult kRefused = CUDA_ERROR_INVALID_VALUE;
+
+  EXPECT_EQ(Run(wire::Upload{kStream, device, kWindow, 8, BytesOf(foreign)}), CUDA_SUCCESS);
+  EXPECT_EQ(Run(wire::Upload{kStream, device, foreign, 8, BytesOf(foreign)}), kRefused);
+  EXPECT_EQ(Run(wire::Upload{kStream, device, foreign, 8}), kRefused);
+  EXPECT_EQ(Run(wire::Upload{kStream, foreign, kWindow, 8}), kRefused);
+  EXPECT_EQ(Run(wire::Upload{kStream, device, kWindow, 1025}), kRefused);
+  EXPECT_EQ(Run(wire::Upload{kStream, device, kWindow, 16, BytesOf(foreign)}), kRefused);
+  EXPECT_EQ(Run(wire::Download{kStream, foreign, device, 8}), kRefused);
+  EXPECT_EQ(Run(wire::Download{kStream, kWindow, foreign, 8}), kRefused);
+  EXPECT_EQ(Run(wire::Download{kStream, kWindow + 4090, device, 8}), kRefused);
+  EXPECT_EQ(Run(wire::CopyOnDevice{kStream, device, foreign, 8}), kRefused);
+  EXPECT_EQ(Run(wire::Fill{kStream, foreign, 2, 4}), kRefused);
+  EXPECT_EQ(Run(wire::Fill{kStream, device, (uint64_t{1} << 62) + 1, 4}), kRefused);
+  EXPECT_EQ(workers_own, 7U);
+}
+
+TEST_F(CommandsTest, MirrorsLieInTheWindowAndApart) {
+  ASSERT_EQ(Run(wire::CreateMirror{kWindow + 4096, 4096}), CUDA_SUCCESS);
+  EXPECT_EQ(Run(wire::CreateMirror{kWindow, 8192}), CUDA_ERROR_INVALID_VALUE);
+  EXPECT_EQ(Run(wire::CreateMirror{kWindow - 4096, 4096}), CUDA_ERROR_INVALID_VALUE);
+  EXPECT_EQ(Run(wire::CreateMirror{kWindow + 8192, 0 - kWindow}), CUDA_ERROR_INVALID_VALUE);
+}
+
+TEST_F(CommandsTest, AnIdOfAnotherTypeNamesNothing) {
+  EXPECT_EQ(Run(wire::CuEventRecord{kStream, kStream}), CUDA_ERROR_INVALID_HANDLE);
+  EXPECT_EQ(Run(wire::Launch{kStream, kContext}), CUDA_ERROR_INVALID_HANDLE);
+}
+
+TEST_F(CommandsTest, AnImageMustMatchItsHash) {
+  ASSERT_EQ(Run(wire::ImagePart{BytesAt(".version 7.0", 13)}), CUDA_SUCCESS);
+  EXPECT_EQ(Run(wire::LoadCode{10}), CUDA_ERROR_INVALID_IMAGE);
+}
+
+// What the command lane makes of a script, in a session of its own.
+struct Served {
+  Served(const wire::Encoder& script, bool started) : channel(script.bytes()) {
+    Session session{TheWorker().driver, TheWorker().ledger, channel};
+    session.started = started;
+    outcome = ServeCommandLane(session);
+  }
+  ScriptedChannel channel;
+  Result<> outcome;
+};
+
+TEST(CommandLaneTest, EndsAtACommandBeforeTheStartOrOfTheWrongLength) {
+  wire::Encoder script;
+  wire::PutFrame(script, wire::Ping{});
+  EXPECT_TRUE(Served(script, /*started=*/true).outcome);
+  EXPECT_EQ(Served(script, /*started=*/false).outcome.error().message, "bad command: Ping");
+  script.Put(wire::Header{0, wire::Free::kOpcode, 0});
+  EXPECT_EQ(Served(script, /*started=*/true).outcome.error().message, "bad command: Free");
+}
+
+TEST(CommandLaneTest, AOneWayFailureArrivesBeforeTheFenceThatFollowsIt) {
+  wire::Encoder script;
+  wire::PutFrame(script, wire::Free{123});
+  wire::PutFrame(script, wire::Fence{/*stream=*/99, /*fence=*/5});
+  wire::Encoder expected;
+  wire::PutFrame(expected, wire::Failed{0, wire::Free::kOpcode, CUDA_ERROR_INVALID_VALUE});
+  wire::PutFrame(expected, wire::Failed{0, wire::Fence::kOpcode, CUDA_ERROR_INVALID_HANDLE});
+  wire::PutFrame(expected, wire::Completed{{5}});
+  EXPECT_EQ(ToHex(Served(script, /*started=*/true).channel.sent), ToHex(expected.bytes()));
+}
+
+}  // namespace
+}  // namespace gpurun::worker
