@@ -1,1 +1,53 @@
 add_subdirectory(ptx)
+
+# The simulated machine, on which the two libraries must agree.
+add_library(softgpu_device STATIC device/attributes.cc device/config.cc device/engine.cc
+                                  device/identity.cc device/machine.cc)
+target_link_libraries(softgpu_device PUBLIC gpurun_base gpurun_cuda_api)
+
+gpurun_driver_library(
+  softgpu_cuda ${GPURUN_LIB_DIR}/softgpu
+  api/context.cc
+  api/device.cc
+  api/event.cc
+  api/function.cc
+  api/hooks.cc
+  api/launch.cc
+  api/memory.cc
+  api/module.cc
+  api/pointer.cc
+  api/pool.cc
+  api/stream.cc
+  api/transfer.cc
+  api/virtual_memory.cc
+  code/code.cc
+  code/function.cc
+  code/loader.cc
+  driver/context.cc
+  driver/driver.cc
+  driver/thread_state.cc
+  memory/address_space.cc
+  memory/heap.cc
+  memory/pages.cc
+  work/execution.cc
+  work/launch.cc
+  work/recorder.cc
+  work/scheduler.cc
+  work/stream.cc
+  work/transfer.cc)
+# Programs load it directly, so it may need only glibc.
+target_link_libraries(softgpu_cuda PRIVATE softgpu_device softgpu_ptx gpurun_image_decompress
+                                           -l:liblz4.a -l:libzstd.a)
+
+add_library(softgpu_nvml SHARED nvml/nvml.cc)
+target_link_libraries(softgpu_nvml PRIVATE softgpu_device)
+set_target_properties(softgpu_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+                                              LIBRARY_OUTPUT_DIRECTORY ${GPURUN_LIB_DIR}/softgpu)
+target_link_options(
+  softgpu_nvml PRIVATE -static-libstdc++ -static-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/nvml/exports.map,-Bsymbolic,--no-undefined)
+
+# Entry points are defined inside a namespace, where they do not take the visibility of their
+# declarations. The version scripts hide everything else.
+set_target_properties(softgpu_cuda softgpu_nvml PROPERTIES CXX_VISIBILITY_PRESET default)
+target_compile_options(softgpu_cuda PRIVATE -fno-semantic-interposition)

@@ -1,0 +1,101 @@
+#include <chrono>
+
+#include "server/softgpu/api/call.h"
+
+namespace gpurun::softgpu {
+namespace {
+
+Event& UsableEvent(Driver& driver, CUevent handle) {
+  Event& event = driver.events.Get(handle);
+  event.context.RequireUsable();
+  return event;
+}
+
+const Marker& TimedMarker(const Event& event) {
+  Require(event.marker != nullptr && (event.flags & CU_EVENT_DISABLE_TIMING) == 0,
+          CUDA_ERROR_INVALID_HANDLE);
+  return *event.marker;
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuEventCreate(CUevent* handle, unsigned flags) {
+  return CallInContext([&](Driver& driver, Context& context) {
+    constexpr unsigned kKnownFlags =
+        CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS;
+    Require(handle != nullptr && (flags & ~kKnownFlags) == 0);
+    Require((flags & CU_EVENT_INTERPROCESS) == 0 || (flags & CU_EVENT_DISABLE_TIMING) != 0);
+    *handle = driver.events.Add(std::make_shared<Event>(Event{context, flags}));
+  });
+}
+
+CUresult cuEventDestroy_v2(CUevent handle) {
+  return Call([&](Driver& driver) {
+    UsableEvent(driver, handle);
+    driver.events.Remove(handle);
+  });
+}
+
+CUresult cuEventRecordWithFlags(CUevent handle, CUstream stream_handle, unsigned flags) {
+  return CallOnStream(stream_handle, [&](Driver& driver, Stream& stream) {
+    Require((flags & ~CU_EVENT_RECORD_EXTERNAL) == 0);
+    Require(flags == 0, CUDA_ERROR_ILLEGAL_STATE);  // Only a capture has external events.
+    stream.Prepare();
+    Event& event = driver.events.Get(handle);
+    Require(&event.context == &stream.context(), CUDA_ERROR_INVALID_HANDLE);
+    event.marker = stream.Mark();
+    event.position = stream.record().position;
+  });
+}
+
+CUresult cuEventRecord(CUevent handle, CUstream stream) {
+  return cuEventRecordWithFlags(handle, stream, CU_EVENT_RECORD_DEFAULT);
+}
+
+CUresult cuStreamWaitEvent(CUstream stream_handle, CUevent handle, unsigned flags) {
+  return CallOnStream(stream_handle, [&](Driver& driver, Stream& stream) {
+    Require((flags & ~CU_EVENT_WAIT_EXTERNAL) == 0);
+    Require(flags == 0, CUDA_ERROR_ILLEGAL_STATE);
+    stream.Prepare();
+    const Event& event = driver.events.Get(handle);
+    if (event.marker == nullptr) return;
+    if (driver.recorder) driver.recorder->AddWait(stream.record(), event.position);
+    stream.Submit(AwaitMarker{event.marker});
+  });
+}
+
+CUresult cuEventQuery(CUevent handle) {
+  return Call([&](Driver& driver) {
+    const Event& event = UsableEvent(driver, handle);
+    return event.marker == nullptr || event.marker->Passed() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  });
+}
+
+CUresult cuEventSynchronize(CUevent handle) {
+  return Call([&](Driver& driver) {
+    // A copy, as other threads may record or destroy the event during the wait.
+    const Event event = UsableEvent(driver, handle);
+    if (event.marker == nullptr) return;
+    driver.scheduler.Wait(*event.marker, (event.flags & CU_EVENT_BLOCKING_SYNC) == 0);
+    event.context.device.RequireNoFault();
+  });
+}
+
+CUresult cuEventElapsedTime_v2(float* milliseconds, CUevent start_handle, CUevent end_handle) {
+  return Call([&](Driver& driver) {
+    Require(milliseconds != nullptr);
+    const Event& start_event = UsableEvent(driver, start_handle);
+    const Event& end_event = UsableEvent(driver, end_handle);
+    Require(&start_event.context == &end_event.context, CUDA_ERROR_INVALID_HANDLE);
+    const Marker& start = TimedMarker(start_event);
+    const Marker& end = TimedMarker(end_event);
+    if (!start.Passed() || !end.Passed()) return CUDA_ERROR_NOT_READY;
+    *milliseconds = std::chrono::duration<float, std::milli>(end.time - start.time).count();
+    return CUDA_SUCCESS;
+  });
+}
+
+}  // extern "C"
+}  // namespace gpurun::softgpu

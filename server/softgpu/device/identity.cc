@@ -1,0 +1,95 @@
+#include "server/softgpu/device/identity.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+#include <numeric>
+
+#include "proto/base/bytes.h"
+#include "server/softgpu/device/hash.h"
+#include "server/softgpu/device/text.h"
+
+namespace gpurun::softgpu {
+namespace {
+
+constexpr int kFirstPciBus = 0x41;
+
+std::array<uint8_t, 16> MakeUuid(const std::string& machine, int index) {
+  std::array<uint8_t, 16> uuid;
+  Hash hash;
+  for (size_t offset = 0; offset < uuid.size(); offset += sizeof(uint64_t)) {
+    hash.Add(BytesOf(index));
+    hash.Add(BytesAt(machine.data(), machine.size()));
+    const uint64_t half = hash.value();
+    std::memcpy(&uuid[offset], &half, sizeof(half));
+  }
+  return uuid;
+}
+
+// `entry` is an index, or enough of a UUID to tell the device from the others.
+std::optional<int> FindDevice(const std::vector<Identity>& devices, std::string_view entry) {
+  if (!entry.starts_with("GPU-")) {
+    const std::optional<int> index = ParseInt(entry);
+    return index >= 0 && index < std::ssize(devices) ? index : std::nullopt;
+  }
+  const auto matches = [&](const Identity& device) { return device.UuidText().starts_with(entry); };
+  if (std::ranges::count_if(devices, matches) != 1) return std::nullopt;
+  return std::ranges::find_if(devices, matches) - devices.begin();
+}
+
+}  // namespace
+
+std::string Identity::UuidText() const {
+  std::string text = ToHex(BytesOf(uuid));
+  for (size_t dash : {20, 16, 12, 8}) text.insert(dash, "-");
+  return "GPU-" + text;
+}
+
+std::string Identity::BusIdText(int domain_digits) const {
+  char text[32];
+  std::snprintf(text, sizeof(text), "%0*X:%02X:00.0", domain_digits, 0, pci_bus);
+  return text;
+}
+
+bool Identity::HasBusId(std::string_view text) const {
+  if (text.ends_with(".0")) text.remove_suffix(2);
+  std::vector<std::string_view> fields = Split(text, ':');
+  if (fields.size() == 2) fields.insert(fields.begin(), "0");
+  return fields.size() == 3 && ParseInt(fields[0], 16) == 0 && ParseInt(fields[1], 16) == pci_bus &&
+         ParseInt(fields[2], 16) == 0;
+}
+
+std::vector<Identity> Identities(const Config& config) {
+  char host[HOST_NAME_MAX + 1] = {};
+  gethostname(host, HOST_NAME_MAX);
+  const std::string machine = host + (":" + config.state_path);
+  const char* name = config.mode == Mode::kDry ? "softgpu (modelled H100)" : "softgpu";
+  std::vector<Identity> devices;
+  devices.reserve(config.count);
+  for (int index = 0; index < config.count; ++index) {
+    devices.push_back({name, MakeUuid(machine, index), kFirstPciBus + index});
+  }
+  return devices;
+}
+
+std::optional<std::vector<int>> VisibleDevices(const std::vector<Identity>& devices,
+                                               const char* selection) {
+  std::vector<int> visible;
+  if (selection == nullptr) {
+    visible.resize(devices.size());
+    std::iota(visible.begin(), visible.end(), 0);
+    return visible;
+  }
+  for (std::string_view entry : Split(selection, ',')) {
+    const std::optional<int> index = FindDevice(devices, entry);
+    if (!index) break;
+    if (std::ranges::count(visible, *index) != 0) return std::nullopt;
+    visible.push_back(*index);
+  }
+  return visible;
+}
+
+}  // namespace gpurun::softgpu

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "server/softgpu/code/loader.h"
+#include "server/softgpu/device/config.h"
+#include "server/softgpu/device/machine.h"
+#include "server/softgpu/driver/context.h"
+#include "server/softgpu/driver/handle_table.h"
+#include "server/softgpu/memory/address_space.h"
+#include "server/softgpu/work/recorder.h"
+#include "server/softgpu/work/scheduler.h"
+
+namespace gpurun::softgpu {
+
+// Only its settings: nothing allocates from a pool.
+struct MemoryPool {
+  std::array<uint64_t, CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1> attributes = {};
+};
+
+// All of the process's state, guarded by `mutex`. It is never destroyed, so that calls and queued
+// work are safe while the process exits.
+class Driver {
+ public:
+  // The first call decides the result of all.
+  static CUresult Initialize();
+  // Null until then, and in the child of a fork.
+  static Driver* Get();
+
+  Device& GetDevice(CUdevice ordinal);
+
+  // These fail unless the context can be used: it is active and its device has not faulted.
+  Context& CurrentContext();
+  Context& ContextOrCurrent(CUcontext handle);
+  // Takes null and the handles of the default streams too.
+  std::shared_ptr<Stream> GetStream(CUstream handle);
+
+  Context& AddContext(Device& device);
+  // Waits for the context's work and frees all that it owns.
+  void DestroyContext(Context& context);
+
+  std::mutex mutex;
+  const Config config;
+  const std::unique_ptr<Machine> machine;
+  std::deque<Device> devices;
+  Scheduler scheduler{mutex};
+  AddressSpace memory;
+  Loader loader{config, memory};
+  std::unique_ptr<Recorder> recorder;  // Null unless a record is asked for.
+
+  HandleTable<CUcontext, Context, CUDA_ERROR_INVALID_CONTEXT> contexts;  // Destroyed ones too.
+  HandleTable<CUstream, Stream> streams;
+  HandleTable<CUevent, Event> events;
+  HandleTable<CUmemGenericAllocationHandle, PhysicalMemory, CUDA_ERROR_INVALID_VALUE>
+      physical_memory;
+  HandleTable<CUmemoryPool, MemoryPool, CUDA_ERROR_INVALID_VALUE> pools;
+
+ private:
+  Driver(Config config, std::unique_ptr<Machine> machine);
+  static Driver* Create();
+
+  std::shared_ptr<Pages> fixed_range_;
+};
+
+}  // namespace gpurun::softgpu

@@ -1,0 +1,58 @@
+#include "server/softgpu/work/stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/softgpu/driver/context.h"
+#include "server/softgpu/driver/handle_table.h"
+
+namespace gpurun::softgpu {
+
+Stream::Stream(Scheduler& scheduler, Context& context, unsigned flags, int priority)
+    : scheduler_(scheduler),
+      context_(context),
+      flags_(flags),
+      priority_(priority),
+      id_(NewHandleValue()) {}
+
+bool Stream::is_legacy() const { return this == context_.legacy_stream.get(); }
+
+void Stream::Prepare() {
+  scheduler_.WaitForRoom(*queue_);
+  context_.WaitForLoads();
+  context_.RequireUsable();
+  if (is_legacy()) {
+    JoinBlockingStreams();
+  } else if (is_blocking()) {
+    Join(*context_.legacy_stream, joined_of_legacy_);
+  }
+  ++submissions_;
+}
+
+void Stream::Join(Stream& other, uint64_t& joined) {
+  if (std::exchange(joined, other.submissions_) != other.submissions_ && !other.idle()) {
+    Submit(AwaitMarker{other.Mark()});
+  }
+}
+
+void Stream::JoinBlockingStreams() {
+  for (const std::shared_ptr<Stream>& other : context_.blocking_streams) {
+    Join(*other, other->joined_by_legacy_);
+  }
+}
+
+void Stream::RunHere(const std::function<void()>& task) {
+  scheduler_.RunHere(queue_, context_.may_spin(), task);
+}
+
+bool Stream::Done() const {
+  return idle() && (!is_legacy() || std::ranges::all_of(context_.blocking_streams, &Stream::idle));
+}
+
+void Stream::Synchronize() {
+  if (is_legacy()) JoinBlockingStreams();
+  if (!idle()) scheduler_.Wait(*Mark(), context_.may_spin());
+  context_.device.RequireNoFault();
+}
+
+}  // namespace gpurun::softgpu

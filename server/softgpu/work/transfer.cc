@@ -1,0 +1,128 @@
+#include "server/softgpu/work/transfer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "server/softgpu/driver/context.h"
+
+namespace gpurun::softgpu {
+namespace {
+
+using Place = Extent::Place;
+
+// Up to this size, an upload from pageable memory is staged and does not wait for the stream.
+constexpr uint64_t kStagingBytes = 64 * kKiB;
+// Up to this size, moving the bytes is quicker than waking a thread for it.
+constexpr uint64_t kBriefBytes = 16 * kKiB;
+
+Task::Kind KindOfTask(bool device_only, uint64_t size) {
+  return device_only && size <= kBriefBytes ? Task::Kind::kUnobservable : Task::Kind::kLong;
+}
+
+void MoveBytes(const Extent& to, const Extent& from) {
+  auto source = from.pieces.begin();
+  Bytes unread = source->bytes;
+  for (const Extent::Piece& piece : to.pieces) {
+    for (MutableBytes unwritten = piece.bytes; !unwritten.empty();) {
+      if (unread.empty()) unread = (++source)->bytes;
+      const size_t size = std::min(unread.size(), unwritten.size());
+      std::memmove(unwritten.data(), unread.data(), size);
+      unread = unread.subspan(size);
+      unwritten = unwritten.subspan(size);
+    }
+  }
+}
+
+void FillBytes(MutableBytes bytes, uint32_t value, unsigned width) {
+  std::memcpy(bytes.data(), &value, width);
+  for (size_t done = width; done < bytes.size(); done *= 2) {
+    std::memcpy(&bytes[done], bytes.data(), std::min(done, bytes.size() - done));
+  }
+}
+
+struct CopyTask {
+  const Device* device;
+  Extent to;
+  Extent from;
+  std::shared_ptr<RecordedCopy> record;
+  std::shared_ptr<std::vector<std::byte>> staging;
+
+  const Extent& on_device() const { return to.place == Place::kDevice ? to : from; }
+
+  const char* direction() const {
+    if (to.place != Place::kDevice) return "download";
+    return from.place == Place::kDevice ? "copy" : "upload";
+  }
+
+  void Stage() {
+    MutableBytes& source = from.pieces.front().bytes;
+    staging = std::make_shared<std::vector<std::byte>>(source.begin(), source.end());
+    source = *staging;
+  }
+
+  void operator()() const {
+    if (device->fault != CUDA_SUCCESS) return;
+    MoveBytes(to, from);
+    if (record == nullptr) return;
+    for (const Extent::Piece& piece : on_device().pieces) record->AddContents(piece.bytes);
+  }
+};
+
+}  // namespace
+
+void Copy(Stream& stream, Recorder* recorder, Form form, Extent to, Extent from) {
+  const uint64_t size = to.size;
+  const bool to_device = to.place == Place::kDevice;
+  const bool from_device = from.place == Place::kDevice;
+  const bool staged = to_device && from.place == Place::kPageable && size <= kStagingBytes;
+  const bool device_only = to_device && (from_device || staged);
+  const bool pinned_and_device =
+      to_device ? from.place == Place::kPinned : from_device && to.place == Place::kPinned;
+
+  stream.Prepare();
+  if (staged && form == Form::kSynchronous && !stream.idle()) {
+    stream.Synchronize();
+    stream.Prepare();
+  }
+  const Device& device = stream.context().device;
+  CopyTask task{&device, std::move(to), std::move(from)};
+  if (recorder != nullptr && (to_device || from_device)) {
+    task.record = recorder->AddCopy(stream.record(), task.direction(), task.on_device());
+  }
+  if (staged) task.Stage();
+  if (device_only || (pinned_and_device && form == Form::kAsynchronous)) {
+    stream.Submit(Task{KindOfTask(device_only, size), std::move(task)});
+  } else {
+    stream.RunHere(std::cref(task));
+    device.RequireNoFault();
+  }
+}
+
+void Fill(Stream& stream, Recorder* recorder, Form form, Extent to, uint32_t value,
+          unsigned width) {
+  stream.Prepare();
+  const bool on_device = to.place == Place::kDevice;
+  if (recorder != nullptr) {
+    recorder->AddLine(stream.record(), "fill bytes=" + std::to_string(to.size) +
+                                           " width=" + std::to_string(width) +
+                                           " value=" + std::to_string(value));
+  }
+  const Task::Kind kind = KindOfTask(on_device, to.size);
+  const bool discard = on_device && value == 0 && kind == Task::Kind::kLong;
+  stream.Submit(
+      Task{kind, [&device = stream.context().device, to = std::move(to), value, width, discard] {
+             if (device.fault != CUDA_SUCCESS) return;
+             for (const Extent::Piece& piece : to.pieces) {
+               if (discard) {
+                 Discard(piece.bytes);
+               } else {
+                 FillBytes(piece.bytes, value, width);
+               }
+             }
+           }});
+  if (!on_device && form == Form::kSynchronous) stream.Synchronize();
+}
+
+}  // namespace gpurun::softgpu
