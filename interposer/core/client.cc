@@ -28,7 +28,7 @@ Result<> Client::Start() {
 }
 
 Context& Client::AddContext(CUdevice device, bool primary) {
-  return objects.contexts.Add({objects.NewId(), objects.NewId(), device, primary});
+  return objects.contexts.Add({objects.NewId(), objects.NewIncarnation(), device, primary});
 }
 
 CUresult Client::Open(Context& context) {
@@ -61,7 +61,7 @@ CUresult Client::Close(Context& context) {
   objects.events.RemoveIf(is_owned);
   objects.device_memory.EraseIf([&](const auto& entry) { return is_owned(entry.value); });
   context.legacy_stream = nullptr;
-  context.incarnation = objects.NewId();
+  context.incarnation = objects.NewIncarnation();
   return connection.Ask(0, wire::CloseContext{context.id});
 }
 

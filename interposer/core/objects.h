@@ -25,7 +25,8 @@ struct Stream;
 // Never freed: a thread may keep a destroyed context on its stack.
 struct Context {
   Id id = 0;
-  // Changes when a primary context is reset, which keeps its handle.
+  // What cuCtxGetId gives. It changes when a primary context is reset, which keeps its handle. It
+  // counts from 1, since cuBLASLt crashes on a large one.
   Id incarnation = 0;
   CUdevice device = 0;
   bool primary = false;
@@ -128,6 +129,7 @@ class Table {
 class Objects {
  public:
   Id NewId() { return ++last_id_; }
+  Id NewIncarnation() { return ++last_incarnation_; }
 
   CUresult FindDevice(CUdevice ordinal, Device** device) {
     if (static_cast<size_t>(ordinal) >= devices.size()) return CUDA_ERROR_INVALID_DEVICE;
@@ -145,6 +147,7 @@ class Objects {
  private:
   // Far above CUDA's special handles, and no valid address.
   Id last_id_ = 0x00c0'0000'0000'0000;
+  Id last_incarnation_ = 0;
 };
 
 }  // namespace gpurun::interposer

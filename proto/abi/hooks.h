@@ -16,8 +16,8 @@ const char* LibraryName();
 // makes this handle current before it retains it, and keeps it across resets.
 CUresult PrimaryContextHandle(CUdevice device, CUcontext* context);
 
-// A number that stays the same for as long as `context`, which is not null, lives. cuBLASLt asks
-// before each multiplication, so this must be fast.
+// A small number that stays the same for as long as `context`, which is not null, lives. cuBLASLt
+// crashes on a large one, and asks before each multiplication, so this must be fast.
 CUresult ContextId(CUcontext context, uint64_t* id);
 
 // Every kernel of the module, as cuModuleGetFunction would give it. cuFFT finds its kernels so.
