@@ -19,5 +19,7 @@ gpurun_unit_test(
   LIBRARIES gpurun_daemon gpurun_control yaml-cpp)
 target_compile_definitions(
   daemon_test PRIVATE FAKE_WORKER="$<TARGET_FILE:fake_worker>"
-                      FAILING_DRIVER="$<TARGET_FILE:failing_driver>")
-add_dependencies(daemon_test fake_worker failing_driver)
+                      FAILING_DRIVER="$<TARGET_FILE:failing_driver>"
+                      SOFTGPU_CUDA="$<TARGET_FILE:softgpu_cuda>"
+                      SOFTGPU_NVML="$<TARGET_FILE:softgpu_nvml>")
+add_dependencies(daemon_test fake_worker failing_driver softgpu_cuda softgpu_nvml)
