@@ -94,7 +94,8 @@ class Process:
     """Runs in a process group of its own, which is killed on leaving the `with` block."""
 
     def __init__(self, command: Command) -> None:
-        self._command = command
+        self.command = command
+        self._answers = 0
         self._started = time.monotonic()
         with contextlib.ExitStack() as files:
             self._stdout = files.enter_context(tempfile.TemporaryFile())
@@ -119,6 +120,14 @@ class Process:
         self._files.close()
 
     @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    @property
     def stdout(self) -> str:
         return _read_end(self._stdout)
 
@@ -130,24 +139,28 @@ class Process:
         """Like `wait_for`, but gives up as soon as the process has ended."""
 
         def poll() -> T | None:
-            ended = self._child.poll() is not None
+            ended = not self.running
             value = condition()
             if ended and not value:
-                raise Failure(f"ended before {what}: {self._command}\n{tail(self.stderr, 40)}")
+                raise Failure(f"ended before {what}: {self.command}\n{tail(self.stderr, 40)}")
             return value
 
         return wait_for(poll, what, timeout)
 
-    def ask(self, request: str, timeout: float) -> Any:
-        """Sends a line, and returns the next line of output, parsed as JSON."""
+    def send(self, line: str) -> None:
         assert self._child.stdin
-        answered = self.stdout.count("\n")
-        with contextlib.suppress(BrokenPipeError):  # The wait reports the end, with its cause.
-            self._child.stdin.write(f"{request}\n".encode())
-        lines = self.wait_until(
-            lambda: self.stdout.split("\n")[answered:-1], f"an answer to '{request}'", timeout
-        )
+        with contextlib.suppress(BrokenPipeError):  # The next wait reports the end and its cause.
+            self._child.stdin.write(f"{line}\n".encode())
+
+    def answer(self, timeout: float, what: str = "an answer") -> Any:
+        """The next line of output, parsed as JSON."""
+        lines = self.wait_until(lambda: self.stdout.split("\n")[self._answers : -1], what, timeout)
+        self._answers += 1
         return json.loads(lines[0])
+
+    def ask(self, request: str, timeout: float) -> Any:
+        self.send(request)
+        return self.answer(timeout, f"an answer to '{request}'")
 
     def wait(self, timeout: float) -> Outcome:
         """Ends the input and waits for the exit. Kills the process if it takes too long."""
@@ -159,7 +172,10 @@ class Process:
             status = None
             self.kill()
         seconds = time.monotonic() - self._started
-        return Outcome(self._command, status, self.stdout, self.stderr, seconds)
+        return Outcome(self.command, status, self.stdout, self.stderr, seconds)
+
+    def signal(self, number: int) -> None:
+        self._child.send_signal(number)
 
     def stop(self, timeout: float) -> Outcome:
         self._child.terminate()

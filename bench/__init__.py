@@ -1,0 +1,1 @@
+"""Measures programs directly and through gpurun, side by side."""

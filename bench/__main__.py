@@ -1,0 +1,68 @@
+"""Measures each benchmark directly and through gpurun, over loopback TCP with TLS, in turns."""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import table
+from bench.benchmarks import BENCHMARKS, Rig
+from harness.installation import Installation
+from harness.process import Failure
+
+BUILD = Path(__file__).resolve().parents[1] / "build"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("./dev bench", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", choices=BENCHMARKS, help="of %(choices)s; default: all")
+    add("--rounds", type=int, default=5, help="runs of each program; default: %(default)s")
+    add("--quick", action="store_true", help="make each run shorter")
+    add("--gpu", metavar="INDEX|UUID", help="use this GPU instead of softgpu's dry mode")
+    add("--json", type=Path, metavar="FILE", help="also write every sample to this file")
+    add("--build-dir", type=Path, default=BUILD, metavar="DIR", help="a build tree or a bundle")
+    args = parser.parse_args()
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return args
+
+
+def measure(rig: Rig, names: list[str], rounds: int) -> table.Samples:
+    samples: table.Samples = {}
+    for name in names:
+        trials = list(BENCHMARKS[name](rig).items())
+        for number in range(1, rounds + 1):
+            print(f"{name}: round {number} of {rounds}", file=sys.stderr)
+            for way, trial in trials:
+                for metric, value in trial().items():
+                    samples.setdefault((metric, way), []).append(value)
+            trials.reverse()  # No way always runs first.
+    return samples
+
+
+def main() -> None:
+    args = parse_arguments()
+    softgpu = None if args.gpu else "count=1,mode=dry"
+    with tempfile.TemporaryDirectory(prefix="gpurun-bench-") as scratch:
+        installation = Installation(args.build_dir.resolve(), Path(scratch), args.gpu)
+        with installation.serve(softgpu) as server:
+            device = server.listing("gpus")[0]["name"]
+            rig = Rig(installation, server, softgpu, args.quick)
+            samples = measure(rig, args.names or list(BENCHMARKS), args.rounds)
+
+    print(f"Modelled: {device} is softgpu in dry mode, not a GPU." if softgpu else f"On {device}.")
+    print(f"Loopback TCP with TLS. Median (least to most) of {args.rounds} rounds.\n")
+    print(f"{table.measurements(samples)}\n\n{table.targets(samples)}".rstrip())
+    if args.json:
+        series = [{**vars(metric), "way": way, "values": v} for (metric, way), v in samples.items()]
+        report = {"version": 1, "device": device, "modelled": bool(softgpu), "series": series}
+        args.json.write_text(json.dumps(report, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Failure as failure:
+        sys.exit(f"bench: {failure}")

@@ -1,0 +1,123 @@
+"""Packs a finished build, with the libraries it needs, into an archive that needs only glibc."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+# Only our own programs find this folder, by their run paths. It is never on a user's library path.
+PRIVATE_LIBRARIES = "libexec/gpurun/lib"
+NOTICES = "share/doc/gpurun/third-party"
+MOST_BYTES = 40_000_000
+
+GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|pthread|rt|resolv)\.so\.\d+)")
+DRIVER = "libcuda.so.1"  # The conformance programs take whichever driver the machine has.
+
+# Packages whose code is compiled into ours, so that no shared library leads to them.
+COMPILED_IN = ["libcli11-dev", "liblz4-dev", "libssl-dev", "libzstd-dev", "nlohmann-json3-dev"]
+
+
+def output(*argv: str | Path) -> str:
+    return subprocess.check_output(argv, text=True)
+
+
+def is_elf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def elf_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file() and is_elf(path))
+
+
+def needed_libraries(binary: Path) -> dict[str, Path]:
+    """Those beyond glibc and the driver, direct or not, by the name that the loader asks for."""
+    found = {}
+    for name, path in re.findall(r"^\s*(\S+) => (\S+)", output("ldd", binary), re.MULTILINE):
+        if name == DRIVER or GLIBC.fullmatch(Path(name).name):
+            continue
+        if not path.startswith("/") or re.match(r"lib(cu(?!rl)|nv|nccl)", name):
+            sys.exit(f"{binary.name} needs {name}, which is missing or is not ours to ship")
+        found[name] = Path(path).resolve()
+    return found
+
+
+def bundle_libraries(top: Path) -> list[Path]:
+    """Makes the programs self-contained. Returns the originals of the libraries it copied."""
+    for guest in elf_files(top / "lib"):
+        if names := needed_libraries(guest):
+            sys.exit(f"{guest.name} is loaded into users' programs, yet needs {', '.join(names)}")
+
+    private = top / PRIVATE_LIBRARIES
+    programs = elf_files(top / "bin") + elf_files(top / "libexec")
+    libraries = {k: v for program in programs for k, v in needed_libraries(program).items()}
+    private.mkdir()
+    for name, original in libraries.items():
+        shutil.copy(original, private / name)
+    for binary in programs + elf_files(private):
+        run_path = f"$ORIGIN/{os.path.relpath(private, binary.parent)}"
+        output("patchelf", "--set-rpath", run_path, binary)
+    return list(libraries.values())
+
+
+def package_of(library: Path) -> str:
+    # A pattern, because dpkg may know the file under /lib or under /usr/lib.
+    return output("dpkg-query", "--search", f"*/{library.parent.name}/{library.name}").split(":")[0]
+
+
+def add_notices(top: Path, libraries: list[Path]) -> None:
+    notices = top / NOTICES
+    shutil.copytree("/usr/share/common-licenses", notices / "common-licenses")
+    packages = sorted({*COMPILED_IN, *map(package_of, libraries)})
+    for package in packages:
+        shutil.copy(f"/usr/share/doc/{package}/copyright", notices / f"{package}.txt")
+    row = "${Package}: built from the source package ${source:Package} ${source:Version}\n"
+    (notices / "README.txt").write_text(output("dpkg-query", "--show", "-f", row, *packages))
+
+
+def oldest_glibc(top: Path) -> str:
+    versions = re.findall(r"GLIBC_2\.(\d+)", output("objdump", "-p", *elf_files(top)))
+    return f"2.{max(map(int, versions))}"
+
+
+def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    member.uname = member.gname = "root"
+    return member
+
+
+def make_bundle(build: Path, destination: Path) -> None:
+    cache = (build / "CMakeCache.txt").read_text()
+    (version,) = re.findall(r"^CMAKE_PROJECT_VERSION:STATIC=(.*)$", cache, re.MULTILINE)
+    name = f"gpurun-{version}-linux-{os.uname().machine}"
+    archive = destination / f"{name}.tar.gz"
+    destination.mkdir(parents=True, exist_ok=True)
+
+    with tempfile.TemporaryDirectory() as staging:
+        top = Path(staging) / name
+        output("cmake", "--install", build, "--prefix", top)
+        output("strip", "--strip-unneeded", *elf_files(top))
+        add_notices(top, bundle_libraries(top))
+        with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
+            tar.add(top, name, filter=owned_by_root)
+        size = archive.stat().st_size
+        print(f"{archive}: {size / 1e6:.1f} MB, needs glibc {oldest_glibc(top)} or later")
+    if size > MOST_BYTES:
+        sys.exit(f"the bundle is larger than {MOST_BYTES / 1e6:.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("destination", type=Path)
+    args = parser.parse_args()
+    make_bundle(args.build, args.destination)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+"""Every check, in the order in which they run: the quick and basic ones first."""
+
+from gpu_check.checks import assumptions, basics, conformance, frameworks, shares
+
+CHECKS = [
+    *basics.CHECKS,
+    *conformance.CHECKS,
+    *assumptions.CHECKS,
+    *shares.CHECKS,
+    *frameworks.CHECKS,
+]

@@ -1,0 +1,73 @@
+"""Small jobs in the frameworks that the machine has give the same results through gpurun."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from gpu_check.trial import DRY, Check, Skip, Trial, expect
+from harness.installation import WORKLOADS
+from harness.jobs import steady_step_seconds
+from harness.process import tail
+
+
+@dataclass(frozen=True)
+class Comparison:
+    needs: tuple[str, ...]
+    program: str  # A workload and its arguments.
+    softgpu_arguments: str = ""  # Added under --softgpu, to make the job small.
+    tolerance: float = 1e-3  # A GPU may add up numbers in a different order in each run.
+
+    def __call__(self, trial: Trial) -> str:
+        for module in self.needs:
+            if module not in trial.subject.frameworks:
+                raise Skip(f"{trial.subject.python} has no {module}")
+        script, *arguments = self.program.split()
+        if trial.softgpu:
+            arguments += self.softgpu_arguments.split()
+        argv = [trial.subject.python, "-B", WORKLOADS / script, *arguments]
+
+        baseline = trial.run(trial.direct(*argv))
+        if baseline.status != 0:
+            raise Skip(f"without gpurun, {baseline.summary()}: {tail(baseline.stderr, 1)}")
+        direct = trial.measured["direct"] = baseline.records()
+        remote = trial.measured["gpurun"] = trial.run_remote(*argv).check().records()
+        expect(len(remote) == len(direct) > 0, f"{len(remote)} of {len(direct)} jobs reported")
+
+        speeds = ", ".join(
+            f"{ours['job']} {steady_step_seconds(ours) / steady_step_seconds(theirs):.2f}"
+            for ours, theirs in zip(remote, direct)
+        )
+        if trial.softgpu == DRY:
+            raise Skip(f"ran both ways, but dry mode computes nothing; modelled time: {speeds}")
+        for ours, theirs in zip(remote, direct):
+            pairs = zip(ours["results"], theirs["results"])
+            expect(
+                all(math.isclose(a, b, rel_tol=self.tolerance) for a, b in pairs),
+                f"{ours['job']} gave {ours['results']}, but directly {theirs['results']}",
+            )
+        return f"same results; time of a step over direct: {speeds}"
+
+
+TORCH = ("torch",)
+
+# The checks that use dry mode are too large for softgpu to execute, or come as machine code.
+CHECKS = [
+    Check(
+        "torch.small-models",
+        Comparison(
+            TORCH, "torch_train.py mlp small-conv small-transformer --steps=10", "--steps=2"
+        ),
+        time_limit=120,
+    ),
+    Check("torch.16-bit-gemm", Comparison(TORCH, "torch_gemm.py", "--size=64 --steps=2"), 90),
+    Check(
+        "torch.large-models",
+        Comparison(TORCH, "torch_train.py transformer resnet50 --steps=20", "--steps=3", 0.03),
+        time_limit=120,
+        softgpu=DRY,
+    ),
+    Check("cupy", Comparison(("cupy",), "cupy_compute.py"), softgpu=DRY),
+    Check("triton", Comparison(("triton", *TORCH), "triton_softmax.py"), softgpu=DRY),
+    Check("jax", Comparison(("jax",), "jax_train.py"), softgpu=DRY),
+]
