@@ -53,3 +53,13 @@ foreach(program conformance conformance_runtime driver-assumptions driver-facts)
     PROPERTIES TIMEOUT 300 ENVIRONMENT
                "LD_LIBRARY_PATH=${GPURUN_LIB_DIR}/softgpu;SOFTGPU=memory=256MiB")
 endforeach()
+
+# A private server, whatever configuration the user has.
+set(home ${CMAKE_CURRENT_BINARY_DIR}/home)
+foreach(program conformance conformance_runtime)
+  add_test(NAME ${program}_remote COMMAND gpurun --partial=0.25 $<TARGET_FILE:${program}>)
+  set_tests_properties(
+    ${program}_remote
+    PROPERTIES TIMEOUT 300 ENVIRONMENT
+               "GPURUN_SOFTGPU=memory=1GiB;XDG_CONFIG_HOME=${home};XDG_CACHE_HOME=${home}")
+endforeach()
