@@ -38,8 +38,7 @@ Context& ActiveContext(Driver& driver, CUcontext handle = nullptr) {
 
 size_t& Limit(Context& context, CUlimit limit) {
   Require(static_cast<unsigned>(limit) < CU_LIMIT_MAX);
-  Require(limit <= CU_LIMIT_PERSISTING_L2_CACHE_SIZE &&
-              (limit != CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH || context.device.sm() < 90),
+  Require(limit != CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH || context.device.sm() < 90,
           CUDA_ERROR_UNSUPPORTED_LIMIT);
   return context.limits[limit];
 }
@@ -162,8 +161,11 @@ CUresult cuCtxGetCurrent(CUcontext* handle) {
 
 CUresult cuCtxGetDevice(CUdevice* device) {
   return CallUnlocked([&](Driver&) {
-    Deref(device) = RequireExists(ThisThread().current_context(), CUDA_ERROR_CONTEXT_IS_DESTROYED)
-                        .device.ordinal;
+    // The runtime often asks on threads that have no context, so this answer is not thrown.
+    Context* context = ThisThread().current_context();
+    if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    Deref(device) = RequireExists(context, CUDA_ERROR_CONTEXT_IS_DESTROYED).device.ordinal;
+    return CUDA_SUCCESS;
   });
 }
 
@@ -205,6 +207,8 @@ CUresult cuCtxGetLimit(size_t* value, CUlimit limit) {
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
   return CallInContext([&](Driver&, Context& context) {
     size_t& setting = Limit(context, limit);
+    Require(limit != CU_LIMIT_SHMEM_SIZE && limit != CU_LIMIT_CIG_ENABLED,
+            CUDA_ERROR_UNSUPPORTED_LIMIT);
     if (limit == CU_LIMIT_STACK_SIZE) {
       Require(value <= kMaxStackBytes);
       value = RoundUp(value, 16);

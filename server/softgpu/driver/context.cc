@@ -38,6 +38,7 @@ void Context::Activate(uint64_t cost) {
   limits[CU_LIMIT_MALLOC_HEAP_SIZE] = 8 * kMiB;
   limits[CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT] = 2048;
   limits[CU_LIMIT_MAX_L2_FETCH_GRANULARITY] = 64;
+  limits[CU_LIMIT_SHMEM_SIZE] = kMaxSharedBytes;
   active = true;
 }
 
