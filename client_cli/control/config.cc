@@ -119,7 +119,11 @@ Result<Config> ReadDocument(const YAML::Node& document, const fs::path& file) {
   for (const auto& entry : document) {
     const std::string name = entry.first.Scalar();
     if (seen.contains(name)) continue;
-    return ErrorAt(file, entry.first.Mark(), "unknown key '" + name + "'; there are " + kKeyNames);
+    // After a mistake in punctuation, the rest of the key may be a token.
+    const std::string word = name.substr(0, name.find_first_of(" :="));
+    return ErrorAt(
+        file, entry.first.Mark(),
+        absl::StrCat("unknown key '", word, word == name ? "" : "...", "'; there are ", kKeyNames));
   }
   for (const Key& key : kKeys) {
     if (!key.required || seen.contains(key.name)) continue;

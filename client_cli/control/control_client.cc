@@ -146,7 +146,7 @@ class ControlClient::Connection {
                                       RootCause(status));
       case grpc::UNAUTHENTICATED:
         return absl::UnauthenticatedError(
-            absl::StrCat(server, " refused the token in ", config_.file.string(), ": ", message));
+            absl::StrCat("cannot use ", server, " with ", config_.file.string(), ": ", message));
       case grpc::FAILED_PRECONDITION:
         return absl::FailedPreconditionError("cannot use " + server + ": " + message);
       case grpc::UNIMPLEMENTED:

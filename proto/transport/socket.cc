@@ -24,7 +24,6 @@ constexpr int kKeepaliveIdleSeconds = 5;
 constexpr int kKeepaliveIntervalSeconds = 2;
 constexpr int kKeepaliveProbes = 5;
 constexpr std::chrono::seconds kCheckInterval = 1s;
-constexpr std::chrono::milliseconds kSilenceLimit = 15s;
 constexpr int kUnansweredLimit = 3;
 
 constexpr size_t kPartsPerCall = 64;
@@ -128,7 +127,8 @@ Result<> ReadExactly(int socket, MutableBytes buffer, Deadline deadline) {
 }
 
 // The TCP options fail, harmlessly, on a Unix socket.
-Socket::Socket(UniqueFd fd) : fd_(std::move(fd)) {
+Socket::Socket(UniqueFd fd, std::chrono::milliseconds silence_limit)
+    : fd_(std::move(fd)), silence_limit_(silence_limit) {
   const int socket = fd_.get();
   fcntl(socket, F_SETFD, FD_CLOEXEC);
   fcntl(socket, F_SETFL, fcntl(socket, F_GETFL) & ~O_NONBLOCK);
@@ -216,7 +216,7 @@ void Socket::CheckPeer(Direction direction) {
 
   // Both counts return to zero with each answer, also one that says the window is still shut.
   const int unanswered = std::max(info.tcpi_retransmits, info.tcpi_probes);
-  if (unanswered >= kUnansweredLimit && info.tcpi_last_ack_recv >= kSilenceLimit.count()) {
+  if (unanswered >= kUnansweredLimit && info.tcpi_last_ack_recv >= silence_limit_.count()) {
     End(State::kPeerSilent);
   } else if (direction == Direction::kSending && info.tcpi_state == TCP_CLOSE_WAIT) {
     End(State::kPeerClosed);  // It has shut down, so its window will never open.

@@ -29,7 +29,7 @@ Result<size_t> ReadSome(int socket, MutableBytes buffer, Deadline deadline);
 // reads nothing. The methods keep the contracts of Channel's.
 class Socket {
  public:
-  explicit Socket(UniqueFd fd);
+  explicit Socket(UniqueFd fd, std::chrono::milliseconds silence_limit = std::chrono::seconds(15));
 
   int fd() const { return fd_.get(); }
 
@@ -53,6 +53,7 @@ class Socket {
   Result<> RecoverFromErrno(Direction direction);
 
   UniqueFd fd_;
+  std::chrono::milliseconds silence_limit_;
   std::atomic<State> state_ = State::kOpen;
 };
 
