@@ -68,13 +68,17 @@ Result<Command> Command::Start(const std::vector<std::string>& words,
   _exit(ReportCannotRun(words.front(), errno));
 }
 
-std::optional<int> Command::TryWait() const {
+std::optional<int> Command::TryWait() {
   int status = 0;
-  if (waitpid(pid_, &status, WNOHANG) != pid_) return std::nullopt;
-  return WIFSIGNALED(status) ? ExitStatusForSignal(WTERMSIG(status)) : WEXITSTATUS(status);
+  if (!status_ && waitpid(pid_, &status, WNOHANG) == pid_) {
+    status_ = WIFSIGNALED(status) ? ExitStatusForSignal(WTERMSIG(status)) : WEXITSTATUS(status);
+  }
+  return status_;
 }
 
-void Command::Signal(int signal) const { kill(pid_, signal); }
+void Command::Signal(int signal) const {
+  if (!status_) kill(pid_, signal);
+}
 
 void Command::Relay(int signal) {
   if (!witness_.AlsoReceived(signal) || getpgid(pid_) != getpgrp()) Signal(signal);

@@ -25,9 +25,12 @@ class Command {
                                const std::vector<std::string>& environment,
                                const SignalInbox& signals);
 
-  // The status that a shell would give, once it has ended. Nothing else may be called after that.
-  std::optional<int> TryWait() const;
+  pid_t pid() const { return pid_; }
 
+  // The status that a shell would give, once it has ended.
+  std::optional<int> TryWait();
+
+  // Does nothing once TryWait has given the status.
   void Signal(int signal) const;
 
   // Passes on a signal that gpurun has received, unless the command has had it too.
@@ -37,6 +40,7 @@ class Command {
   explicit Command(pid_t pid) : pid_(pid) {}
 
   pid_t pid_;
+  std::optional<int> status_;
   // Younger than the command, so that it cannot have seen a signal that the command missed.
   GroupWitness witness_;
 };

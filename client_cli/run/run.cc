@@ -8,6 +8,7 @@
 
 #include "client_cli/common/report.h"
 #include "client_cli/process/command.h"
+#include "client_cli/process/process_tree.h"
 #include "client_cli/process/signals.h"
 #include "client_cli/run/environment.h"
 #include "client_cli/run/keeper.h"
@@ -21,9 +22,12 @@ namespace {
 
 using Kind = KeeperEvent::Kind;
 using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
 
 // From SIGTERM to SIGKILL, for a command that has lost its GPUs.
 constexpr std::chrono::seconds kGracePeriod(5);
+constexpr milliseconds kTreeCheckInterval(100);
+constexpr milliseconds kForever(-1);
 
 constexpr const char* kKeeperDied = "gpurun-keeper, the process that holds the lease, has died";
 
@@ -34,15 +38,10 @@ int Fail(const Error& error) {
   return kExitFailure;
 }
 
-// Whether any of the descriptors became readable in time.
-bool WaitForInput(int fd, int other_fd, std::optional<Clock::time_point> deadline = std::nullopt) {
+// Whether either descriptor became readable in time.
+bool WaitForInput(int fd, int other_fd, milliseconds timeout = kForever) {
   std::array<pollfd, 2> fds = {{{fd, POLLIN}, {other_fd, POLLIN}}};
-  int timeout_ms = -1;
-  if (deadline) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(*deadline - Clock::now());
-    timeout_ms = std::max<int>(left.count(), 0);
-  }
-  return poll(fds.data(), fds.size(), timeout_ms) > 0;
+  return poll(fds.data(), fds.size(), timeout.count()) > 0;
 }
 
 // Takes one run from the request for a lease to the exit status.
@@ -63,7 +62,7 @@ class Supervisor {
   const RunStats& stats() const { return stats_; }
 
  private:
-  bool KeeperHasNews() const { return WaitForInput(keeper_.fd(), -1, Clock::now()); }
+  bool KeeperHasNews() const { return WaitForInput(keeper_.fd(), -1, milliseconds(0)); }
 
   // Puts the ticket into `environment`, or returns the exit status if there will be none.
   std::optional<int> WaitForLease(Environment& environment) {
@@ -107,16 +106,18 @@ class Supervisor {
     }
   }
 
+  // A wrapper script passes no signal on, so the processes under the command are told too.
   void Terminate(Command& command) {
-    command.Signal(SIGTERM);
-    std::optional<Clock::time_point> deadline = Clock::now() + kGracePeriod;
-    while (!command.TryWait()) {
-      if (deadline && Clock::now() >= *deadline) {
-        command.Signal(SIGKILL);
-        deadline.reset();
+    ProcessTree tree(command.pid());
+    for (int signal : {SIGTERM, SIGKILL}) {
+      command.Signal(signal);
+      tree.SignalDescendants(signal);
+      for (const auto deadline = Clock::now() + kGracePeriod; Clock::now() < deadline;) {
+        WaitForInput(signals_.fd(), -1, kTreeCheckInterval);
+        RelaySignals(command);
+        tree.Refresh();
+        if (command.TryWait() && tree.empty()) return;
       }
-      WaitForInput(signals_.fd(), -1, deadline);
-      RelaySignals(command);
     }
   }
 

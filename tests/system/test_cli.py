@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness.installation import DRIVER_SHELL
-from harness.process import wait_for
+from harness.process import has_ended, wait_for
 
 GIB = 1 << 30
 TIMEOUT = 60
@@ -36,13 +36,6 @@ def holding(server, *options):
     """A run that has its lease, and ends when its input does. Gives it and the command's pid."""
     with server.gpurun(*options, "sh", "-c", "echo $$; exec cat").start() as job:
         yield job, job.answer(TIMEOUT)
-
-
-def process_state(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-    except OSError:
-        return "gone"
 
 
 @pytest.mark.parametrize("name", ["gpurun", "gpuctl"])
@@ -117,7 +110,7 @@ def test_a_suspended_job_keeps_its_lease(server):
 def test_killing_gpurun_ends_the_command_and_frees_the_share(server):
     with holding(server) as (job, command_pid):
         job.signal(signal.SIGKILL)
-        wait_for(lambda: process_state(command_pid) in ("gone", "Z"), "the command to end", TIMEOUT)
+        wait_for(lambda: has_ended(command_pid), "the command to end", TIMEOUT)
         wait_for(lambda: not server.listing("leases"), "the share to return", TIMEOUT)
 
 

@@ -6,6 +6,7 @@ import socket
 import sys
 
 import mock_servers
+from harness.process import has_ended
 import pytest
 
 RETRY, FAILURE, NOT_EXECUTABLE, NOT_FOUND = 75, 125, 126, 127
@@ -166,8 +167,12 @@ def test_server_freezes_while_the_request_queues(server):
     assert re.fullmatch(r".* in line\ngpurun: lost the server at .*\n", outcome.stderr)
 
 
-def test_max_time_ends_even_a_command_that_ignores_sigterm(server):
-    script = "trap 'echo told' TERM; while :; do sleep 0.1; done"
-    outcome = server.gpurun("--max-time=1s", "sh", "-c", script).run(TIMEOUT)
+def test_max_time_ends_even_a_wrapped_program_that_ignores_sigterm(server):
+    stubborn = "trap 'echo told' TERM; echo $$; while :; do sleep 0.1 & wait; done 2>/dev/null"
+    wrapper = ("sh", "-c", '"$@"; exit', "-")
+    with server.gpurun("--max-time=2s", *wrapper, "sh", "-c", stubborn).start() as job:
+        pid = job.answer(TIMEOUT)
+        outcome = job.wait(TIMEOUT)
+        assert has_ended(pid)
     assert_one_line(outcome, RETRY, "time limit")
-    assert outcome.stdout == "told\n"
+    assert outcome.stdout == f"{pid}\ntold\n"

@@ -1,7 +1,5 @@
 #include "proto/transport/tls_session.h"
 
-#include <algorithm>
-
 #include "tests/unit/transport/loopback.h"
 
 namespace gpurun::transport {
@@ -41,7 +39,7 @@ TEST_F(TlsSessionTest, HidesThePlaintext) {
   ASSERT_TRUE(client_->Seal(secret));
   Pass(*client_, *server_);
   EXPECT_GT(wire_.size(), secret.size());
-  EXPECT_TRUE(std::ranges::search(wire_, secret).empty());
+  EXPECT_EQ(ToHex(wire_).find(ToHex(secret)), std::string::npos);
 }
 
 TEST_F(TlsSessionTest, PartOfARecordCannotBeOpened) {
