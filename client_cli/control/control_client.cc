@@ -45,7 +45,8 @@ std::string RootCause(const grpc::Status& status) {
   if (status.error_code() == grpc::DEADLINE_EXCEEDED) return "it does not answer";
   const std::string& message = status.error_message();
   if (absl::StrContains(message, "DNS resolution failed")) return "its name is not known";
-  if (absl::StrContains(message, "Timeout") || absl::StrContains(message, "Handshake read failed")) {
+  if (absl::StrContains(message, "Timeout") ||
+      absl::StrContains(message, "Handshake read failed")) {
     return "it does not answer";
   }
   const size_t last = message.rfind(": ");

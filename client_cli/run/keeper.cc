@@ -1,4 +1,4 @@
-// An event is one packet: its kind, then its text. Any packet the other way asks for a heartbeat.
+// An event is one packet: its kind, then its text. Any packet the other way is CheckLease.
 #include "client_cli/run/keeper.h"
 
 #include <poll.h>
@@ -41,10 +41,11 @@ void KeeperLine::Send(KeeperEvent::Kind kind, const std::string& text) const {
   send(socket_, packet.data(), packet.size(), MSG_NOSIGNAL);
 }
 
-bool KeeperLine::WaitForNextCheck(std::chrono::milliseconds interval) const {
+KeeperLine::Request KeeperLine::WaitForRequest(std::chrono::milliseconds timeout) const {
   pollfd request{.fd = socket_, .events = POLLIN};
+  if (poll(&request, 1, timeout.count()) <= 0) return Request::kNone;
   char byte = 0;
-  return poll(&request, 1, interval.count()) <= 0 || recv(socket_, &byte, 1, 0) > 0;
+  return recv(socket_, &byte, 1, 0) > 0 ? Request::kCheckLease : Request::kFinish;
 }
 
 void KeeperLine::WaitUntilFinished() const {

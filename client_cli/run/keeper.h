@@ -42,7 +42,7 @@ class Keeper {
   // Nothing once the keeper has exited.
   std::optional<KeeperEvent> Next();
 
-  // Has the server asked at once whether the lease still lives.
+  // Asks the server at once whether the lease still lives. No answer counts as a lost server.
   void CheckLease();
 
   // Frees the share, or leaves the queue, and waits for that. The run folder goes too. Returns the
@@ -65,8 +65,9 @@ class KeeperLine {
 
   void Send(KeeperEvent::Kind kind, const std::string& text) const;
 
-  // Waits until the next heartbeat is due or asked for. False once gpurun has finished or gone.
-  bool WaitForNextCheck(std::chrono::milliseconds interval) const;
+  // kFinish also when gpurun has gone.
+  enum class Request : uint8_t { kNone, kCheckLease, kFinish };
+  Request WaitForRequest(std::chrono::milliseconds timeout) const;
 
   void WaitUntilFinished() const;
 

@@ -10,6 +10,7 @@ namespace gpurun::cli {
 namespace {
 
 using Kind = KeeperEvent::Kind;
+using Request = KeeperLine::Request;
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
@@ -43,13 +44,18 @@ std::optional<KeeperEvent> KeepAlive(ControlClient& client, const v1::Grant& gra
                                      const KeeperLine& line) {
   const milliseconds timeout(grant.heartbeat_timeout_ms());
   Clock::time_point last_answer = Clock::now();
-  while (line.WaitForNextCheck(milliseconds(grant.heartbeat_interval_ms()))) {
+  while (true) {
+    const Request request = line.WaitForRequest(milliseconds(grant.heartbeat_interval_ms()));
+    if (request == Request::kFinish) return std::nullopt;
+
     const absl::StatusOr<v1::HeartbeatResponse> answer =
         client.Heartbeat(grant.lease().id(), timeout);
     if (!answer.ok()) {
       // The server keeps the lease for the timeout, so a shorter break in the network costs
       // nothing.
-      if (IsWorthRetrying(answer.status()) && Clock::now() - last_answer < timeout) continue;
+      const bool may_recover =
+          IsWorthRetrying(answer.status()) && Clock::now() - last_answer < timeout;
+      if (may_recover && request == Request::kNone) continue;
       return KeeperEvent{Kind::kServerLost, std::string(answer.status().message())};
     }
     if (answer->has_end()) {
@@ -58,7 +64,6 @@ std::optional<KeeperEvent> KeepAlive(ControlClient& client, const v1::Grant& gra
     }
     last_answer = Clock::now();
   }
-  return std::nullopt;
 }
 
 void HoldLeaseFrom(const Config& config, const RunOptions& options, const KeeperLine& line) {

@@ -129,13 +129,12 @@ class Supervisor {
   // A command can fail for want of its server before a heartbeat has noticed anything.
   int Conclude(int status) {
     stats_ = CollectStats(run_dir_.path());
-    if (status == 0 || stats_.total.server_lost == 0) {
-      keeper_.Finish();
-      return status;
-    }
-    keeper_.CheckLease();
-    if (const std::optional<KeeperEvent> event = keeper_.Finish()) ReportLoss(*event);
-    return kExitRetry;
+    const bool cuda_program_failed = status != 0 && stats_.processes > 0;
+    if (cuda_program_failed) keeper_.CheckLease();
+    const std::optional<KeeperEvent> loss = keeper_.Finish();
+    if (!cuda_program_failed) return status;
+    if (loss) ReportLoss(*loss);
+    return loss || stats_.total.server_lost != 0 ? kExitRetry : status;
   }
 
   SignalInbox& signals_;

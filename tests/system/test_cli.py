@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from harness.installation import DRIVER_SHELL
-from harness.process import has_ended, wait_for
+from harness.process import wait_for
+from procfs import has_ended
 
 GIB = 1 << 30
 TIMEOUT = 60

@@ -6,7 +6,7 @@ import socket
 import sys
 
 import mock_servers
-from harness.process import has_ended
+from procfs import has_ended
 import pytest
 
 RETRY, FAILURE, NOT_EXECUTABLE, NOT_FOUND = 75, 125, 126, 127
