@@ -13,7 +13,7 @@ inline constexpr int kExitNotFound = 127;
 
 constexpr int ExitStatusForSignal(int signal) { return 128 + signal; }
 
-// Replaces control characters, so that text from a server or a file stays on its line.
+// Replaces control characters and whatever is not UTF-8, so that any text can be shown or sent.
 std::string OneLine(std::string_view text);
 
 // Writes "PROGRAM: MESSAGE" to stderr as one line.

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <openssl/pem.h>
 #include <sys/stat.h>
@@ -132,6 +133,13 @@ Result<Config> ReadDocument(const YAML::Node& document, const fs::path& file) {
   return config;
 }
 
+// yaml-cpp does not know a lone CR as a line break, and pasted text has no-break spaces. In UTF-16,
+// which yaml-cpp decodes itself, these bytes mean something else.
+std::string Normalize(const std::string& text) {
+  if (text.find('\0') != std::string::npos) return text;
+  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\u00A0", " "}});
+}
+
 // A file that is there but out of reach counts, so that it gives an error and is not passed over.
 bool IsPresent(const fs::path& file) {
   struct stat status;
@@ -156,8 +164,9 @@ fs::path FindConfig() {
 }  // namespace
 
 Result<Config> ParseConfig(const std::string& text, const fs::path& file) {
+  if (text.starts_with("```")) return ErrorAt(file, {}, "remove the Markdown fence lines (```)");
   try {
-    return ReadDocument(YAML::Load(text), file);
+    return ReadDocument(YAML::Load(Normalize(text)), file);
   } catch (const YAML::Exception& error) {
     return ErrorAt(file, error.mark, "not valid YAML: " + error.msg);
   }

@@ -155,6 +155,7 @@ class ControlClient::Connection {
       case grpc::OK:
         return absl::InternalError(server + " neither granted nor refused the lease");
       default:
+        if (message.empty()) return absl::InternalError(server + " failed and gave no reason");
         return {static_cast<absl::StatusCode>(status.error_code()), message};
     }
   }

@@ -22,7 +22,8 @@ std::string FormatShare(double share) { return absl::StrFormat("%.4g%%", 100 * s
 
 // The clocks of client and server may differ a little.
 std::string FormatAge(absl::Duration age) {
-  return absl::FormatDuration(absl::Trunc(std::max(age, absl::ZeroDuration()), absl::Seconds(1)));
+  if (age < absl::Seconds(1)) return "0s";
+  return absl::FormatDuration(absl::Trunc(age, absl::Seconds(1)));
 }
 
 const char* StateName(v1::Lease::State state) {

@@ -161,8 +161,9 @@ Result<RunOptions> ParseRunOptions(const std::vector<std::string>& arguments) {
     return Error{"no command to run; try: gpurun --partial=0.25 python train.py"};
   }
   if (options.lease.name.empty()) {
-    options.lease.name = OneLine(std::filesystem::path(options.command[0]).filename().string());
+    options.lease.name = std::filesystem::path(options.command[0]).filename();
   }
+  options.lease.name = OneLine(options.lease.name);
   return options;
 }
 

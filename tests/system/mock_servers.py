@@ -10,9 +10,8 @@ import ssl
 import struct
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Callable
 
 HTTP2_PREFACE_BYTES = 24
 HEADERS, SETTINGS = 1, 4

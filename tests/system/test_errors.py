@@ -5,9 +5,10 @@ import signal
 import socket
 import sys
 
+import pytest
+
 import mock_servers
 from procfs import has_ended
-import pytest
 
 RETRY, FAILURE, NOT_EXECUTABLE, NOT_FOUND = 75, 125, 126, 127
 GRPC_FAILED_PRECONDITION, GRPC_UNIMPLEMENTED = 9, 12

@@ -45,6 +45,8 @@ void ExpectTheSample(const Result<Config>& config) {
 TEST(Config, IsReadHoweverItWasSaved) {
   ExpectTheSample(ParseConfig(kText, "c.yaml"));
   ExpectTheSample(ParseWith("\n", "\r\n"));
+  ExpectTheSample(ParseWith("\n", "\r"));
+  ExpectTheSample(ParseWith(": ", ":\u00A0"));
   ExpectTheSample(ParseWith("# A comment.\n", "\xEF\xBB\xBF"));
   ExpectTheSample(ParseWith("version: 1\n", "---\n"));
 }

@@ -42,6 +42,10 @@ TEST(Options, LeavesTheDefaultsToTheServer) {
   EXPECT_EQ(options.lease.name, "python3");
 }
 
+TEST(Options, AnyProgramNameMakesAValidLabel) {
+  EXPECT_EQ(Parse({"./gr\xF6\xDF\tß"}).lease.name, "gr?? ß");
+}
+
 TEST(Options, EndAtTheCommand) {
   const Words command = {"python", "-m", "--", "--help", "[a,b]", "", "\u2013x"};
   EXPECT_EQ(Parse(command).command, command);
