@@ -35,9 +35,44 @@ void Load(Warp& warp, const Instruction& instruction, LaneMask lanes) {
                [=](int lane) { return ToCell(Read<T>(first + lane * sizeof(T))); });
     return;
   }
-  for (uint32_t i = 0; i < count; ++i) {
+  const auto gather = [&](uint32_t i) {
     WriteLanes(OperandLanes<T>(warp, instruction, i), lanes,
                [&](int lane) { return ToCell(Read<T>(places[lane] + i * sizeof(T))); });
+  };
+  // Outside a loop, the compiler does not first copy every place to the stack.
+  if (count == 1) return gather(0);
+  for (uint32_t i = 0; i < count; ++i) gather(i);
+}
+
+using Quad [[gnu::vector_size(16)]] = uint32_t;
+
+void Transpose(std::array<Quad, 4>& quads) {
+  for (int round = 0; round < 2; ++round) {
+    quads = {__builtin_shufflevector(quads[0], quads[2], 0, 4, 1, 5),
+             __builtin_shufflevector(quads[0], quads[2], 2, 6, 3, 7),
+             __builtin_shufflevector(quads[1], quads[3], 0, 4, 1, 5),
+             __builtin_shufflevector(quads[1], quads[3], 2, 6, 3, 7)};
+  }
+}
+
+// Load() for a vector of words, in which matrix products spend most of their time.
+template <typename Word, int kCount>
+void LoadWords(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  if (lanes != kAllLanes) return Load<Word, uint32_t>(warp, instruction, lanes);
+  const Places<Word> places =
+      LocateOperand<Word>(warp, instruction, lanes, kCount, 4 * kCount, /*writes=*/false);
+  warp.Spend(instruction.mode);
+  std::array<uint32_t*, kCount> rows;
+  for (int i = 0; i < kCount; ++i) rows[i] = OperandLanes(warp, instruction, i);
+  for (int lane = 0; lane < kLanes; lane += 4) {
+    std::array<Quad, 4> quads;
+    for (int i = 0; i < 4; ++i) {
+      using Halves [[gnu::vector_size(16)]] = uint64_t;
+      quads[i] = kCount == 4 ? Read<Quad>(places[lane + i])
+                             : std::bit_cast<Quad>(Halves{Read<uint64_t>(places[lane + i])});
+    }
+    Transpose(quads);
+    for (int i = 0; i < kCount; ++i) std::memcpy(rows[i] + lane, &quads[i], sizeof(Quad));
   }
 }
 
@@ -132,8 +167,11 @@ void DecodeLd(Decoder& d) {
   for (const Operand& element : TakeElements(d, 0)) outputs.push_back(d.Output(element, type));
 
   const bool uniform = !address.base.is_virtual() && address.space != Space::kLocal;
-  const Handler handler = ForTransfer(address, type, [uniform]<typename Word, typename T>(Word, T) {
-    return uniform ? Vectorized<Broadcast<Word, T>>() : Vectorized<Load<Word, T>>();
+  const Handler handler = ForTransfer(address, type, [&]<typename Word, typename T>(Word, T) {
+    if (uniform) return Vectorized<Broadcast<Word, T>>();
+    if (sizeof(T) == 4 && outputs.size() == 2) return Vectorized<LoadWords<Word, 2>>();
+    if (sizeof(T) == 4 && outputs.size() == 4) return Vectorized<LoadWords<Word, 4>>();
+    return Vectorized<Load<Word, T>>();
   });
   Instruction& load = d.Emit(handler, outputs, {address.base});
   SetAddress(load, address);

@@ -44,10 +44,13 @@ Warp::Warp(Grid& grid, Block& block, uint32_t index)
     : grid_(grid),
       block_(block),
       index_(index),
+      shared_window_(block.SharedWindow()),
+      parameter_window_(grid.ParameterWindow()),
       registers_(grid.program().register_rows),
       local_(size_t{grid.program().routines.front().frame_bytes} * kLanes) {
-  // The decoder never makes a constant an output.
-  banks_ = {registers_.data(), const_cast<Row*>(grid.program().constants.data())};
+  banks_ = {reinterpret_cast<uintptr_t>(registers_.data()),
+            reinterpret_cast<uintptr_t>(grid.program().constants.data()) - sizeof(Row) / 2};
+  ViewLocalMemory();
   const uint64_t threads = grid.launch().block.volume() - index * kLanes;
   threads_ = threads >= kLanes ? kAllLanes : (LaneMask{1} << threads) - 1;
   for (const SpecialRegister& special : grid.program().specials) {
@@ -124,11 +127,9 @@ void Warp::Fill(const SpecialRegister& special) {
   }
 }
 
-Window Warp::WindowOf(Space space) {
-  if (space == Space::kShared) return block_.SharedWindow();
-  if (space == Space::kParam) return grid_.ParameterWindow();
+void Warp::ViewLocalMemory() {
   const uint32_t bytes_per_lane = local_.size() / kLanes;
-  return {.size = bytes_per_lane, .host = local_.data(), .lane_stride = bytes_per_lane};
+  local_window_ = {.size = bytes_per_lane, .host = local_.data(), .lane_stride = bytes_per_lane};
 }
 
 Window Warp::WindowAt(uint64_t generic_address) {
@@ -153,6 +154,7 @@ void Warp::GrowLocalMemory(uint32_t bytes_per_lane) {
     std::copy_n(local_.data() + lane * old_stride, old_stride, grown.data() + lane * stride);
   }
   local_ = std::move(grown);
+  ViewLocalMemory();
 }
 
 void Warp::Fail(Fault::Kind kind, const std::string& what, const Instruction& instruction,

@@ -15,6 +15,10 @@
 #include "server/softgpu/ptx/machine/program.h"
 #include "server/softgpu/ptx/machine/set_bits.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 namespace gpurun::ptx {
 
 class Block;
@@ -59,7 +63,7 @@ class Warp {
   // For handlers. T is uint32_t or uint64_t.
   template <typename T>
   T* Lanes(Slot slot) const {
-    return reinterpret_cast<T*>(banks_[slot & 1] + (slot >> 1));
+    return reinterpret_cast<T*>(banks_[slot % 2] + slot * (sizeof(Row) / 2));
   }
   LaneMask TrueLanes(Slot predicate) const;
 
@@ -68,7 +72,11 @@ class Warp {
   LaneMask live_lanes() const { return live_; }
   Dim3 ThreadIndex(int lane) const;
 
-  Window WindowOf(Space space);  // Shared, local or parameter memory.
+  // For a space whose addresses are not wide.
+  const Window& WindowOf(Space space) const {
+    if (space == Space::kShared) return shared_window_;
+    return space == Space::kParam ? parameter_window_ : local_window_;
+  }
   Window WindowAt(uint64_t generic_address);
   void GrowLocalMemory(uint32_t bytes_per_lane);
 
@@ -92,6 +100,7 @@ class Warp {
 
   uint64_t ValueOf(Special special, int lane) const;
   void Fill(const SpecialRegister& special);
+  void ViewLocalMemory();
 
   bool RunStrand(Strand strand, const Instruction* meeting_point);
   void Park(Strand strand);
@@ -101,10 +110,14 @@ class Warp {
   LaneMask ExecutingLanes(const Instruction& instruction, LaneMask lanes) const;
   LaneMask AwaitedLanes(const Instruction& instruction, LaneMask lanes) const;
 
-  std::array<Row*, 2> banks_;  // Registers and constants, as a Slot selects them.
+  // Where slot 0 would be among the registers and among the constants.
+  std::array<uintptr_t, 2> banks_;
   Grid& grid_;
   Block& block_;
   uint32_t index_;
+  Window shared_window_;
+  Window parameter_window_;
+  Window local_window_;
   LaneMask threads_;
   LaneMask live_ = 0;
   int64_t patience_ = 0;
@@ -117,5 +130,20 @@ class Warp {
   std::array<const Instruction*, kLanes> targets_{};
   std::array<std::vector<Activation>, kLanes> call_stacks_;
 };
+
+inline LaneMask Warp::TrueLanes(Slot predicate) const {
+#ifdef __SSE2__
+  const auto* quads = Lanes<const __m128i>(predicate);
+  const auto sixteen = [](const __m128i* q) -> LaneMask {
+    return _mm_movemask_epi8(
+        _mm_packs_epi16(_mm_packs_epi32(q[0], q[1]), _mm_packs_epi32(q[2], q[3])));
+  };
+  return sixteen(quads) | sixteen(quads + 4) << 16;
+#else
+  LaneMask mask = 0;
+  for (int lane = 0; lane < kLanes; ++lane) mask |= Lanes<uint32_t>(predicate)[lane] & 1U << lane;
+  return mask;
+#endif
+}
 
 }  // namespace gpurun::ptx

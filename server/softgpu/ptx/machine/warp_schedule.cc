@@ -5,26 +5,7 @@
 
 #include "server/softgpu/ptx/machine/warp.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 namespace gpurun::ptx {
-
-LaneMask Warp::TrueLanes(Slot predicate) const {
-#ifdef __SSE2__
-  const auto* quads = Lanes<const __m128i>(predicate);
-  const auto sixteen = [](const __m128i* q) -> LaneMask {
-    return _mm_movemask_epi8(
-        _mm_packs_epi16(_mm_packs_epi32(q[0], q[1]), _mm_packs_epi32(q[2], q[3])));
-  };
-  return sixteen(quads) | sixteen(quads + 4) << 16;
-#else
-  LaneMask mask = 0;
-  for (int lane = 0; lane < kLanes; ++lane) mask |= Lanes<uint32_t>(predicate)[lane] & 1U << lane;
-  return mask;
-#endif
-}
 
 inline LaneMask Warp::ExecutingLanes(const Instruction& instruction, LaneMask lanes) const {
   if (instruction.guard == kNoSlot) return lanes;
