@@ -36,6 +36,20 @@ Context& ActiveContext(Driver& driver, CUcontext handle = nullptr) {
   return context;
 }
 
+// Destroying a context lets go of the driver's lock, and no retain may slip in meanwhile. The
+// runtime's destructors, which it runs, may call back.
+std::recursive_mutex primary_lifecycle;
+
+// Runs `body(driver, device)`.
+template <typename Body>
+CUresult ChangePrimaryContext(CUdevice ordinal, Body body) {
+  return CallUnlocked([&](Driver& driver) {
+    const std::lock_guard lifecycle(primary_lifecycle);
+    const std::lock_guard lock(driver.mutex);
+    body(driver, driver.GetDevice(ordinal));
+  });
+}
+
 size_t& Limit(Context& context, CUlimit limit) {
   Require(static_cast<unsigned>(limit) < CU_LIMIT_MAX);
   Require(limit != CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH || context.device.sm() < 90,
@@ -48,8 +62,7 @@ size_t& Limit(Context& context, CUlimit limit) {
 extern "C" {
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice ordinal) {
-  return Call([&](Driver& driver) {
-    Device& device = driver.GetDevice(ordinal);
+  return ChangePrimaryContext(ordinal, [&](Driver& driver, Device& device) {
     Require(context != nullptr);
     if (!device.primary->active) device.primary->Activate(driver.config.context_bytes);
     ++device.primary_references;
@@ -58,18 +71,16 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice ordinal) {
 }
 
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice ordinal) {
-  return Call([&](Driver& driver) {
-    Device& device = driver.GetDevice(ordinal);
+  return ChangePrimaryContext(ordinal, [&](Driver& driver, Device& device) {
     Require(device.primary_references > 0, CUDA_ERROR_INVALID_CONTEXT);
     if (--device.primary_references == 0) driver.DestroyContext(*device.primary);
   });
 }
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice ordinal) {
-  return Call([&](Driver& driver) {
-    Context& primary = *driver.GetDevice(ordinal).primary;
-    driver.DestroyContext(primary);
-    primary.flags = 0;
+  return ChangePrimaryContext(ordinal, [](Driver& driver, Device& device) {
+    driver.DestroyContext(*device.primary);
+    device.primary->flags = 0;
   });
 }
 

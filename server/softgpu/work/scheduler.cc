@@ -19,7 +19,7 @@ constexpr Duration kSleepSlack = std::chrono::microseconds(60);
 void WaitOn(std::condition_variable& condition, std::mutex& held, Time deadline = kNever) {
   std::unique_lock lock(held, std::adopt_lock);
   if (deadline == kNever) {
-    condition.wait(lock);
+    condition.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions): callers loop.
   } else {
     condition.wait_until(lock, deadline);
   }
@@ -84,7 +84,9 @@ void Scheduler::RunHere(const std::shared_ptr<Queue>& queue, bool may_spin,
 void Scheduler::Advance() {
   const Time now = Clock::now();
   // One step of each queue in turn, starting with another each time, so that they share the engine.
-  if (!busy_queues_.empty()) std::ranges::rotate(busy_queues_, busy_queues_.begin() + 1);
+  if (!busy_queues_.empty()) {
+    std::rotate(busy_queues_.begin(), busy_queues_.begin() + 1, busy_queues_.end());
+  }
   for (bool moved = true; moved;) {
     moved = false;
     for (const std::shared_ptr<Queue>& queue : busy_queues_) {
