@@ -91,6 +91,13 @@ bool GridMatters(const wire::Launch& launch, const wire::FunctionAttributes& att
          });
 }
 
+CUresult Submit(Call& call, Function& function, LaunchKey key, const wire::Launch& launch) {
+  if (function.accepted_launches.contains(key)) return call.Post(launch);
+  GPURUN_TRY(call.Ask(launch));
+  if (GetOptions().caches) function.accepted_launches.insert(std::move(key));
+  return CUDA_SUCCESS;
+}
+
 CUresult Launch(Call& call, const CUlaunchConfig& config, CUfunction handle, void** pointers,
                 void** extra) {
   Client& client = call.client;
@@ -106,7 +113,8 @@ CUresult Launch(Call& call, const CUlaunchConfig& config, CUfunction handle, voi
     return CUDA_ERROR_INVALID_VALUE;
   GPURUN_TRY(EncodeAttributes(config, launch.attributes));
   GPURUN_TRY(SetParameters(call, *function, pointers, extra, launch));
-  GPURUN_TRY(client.pinned.ShareReferenced(launch.parameters));
+  std::vector<PinnedBlock*> visited;
+  GPURUN_TRY(client.pinned.FindReferenced(launch.parameters, function->parameters, visited));
   const wire::FunctionAttributes* attributes = nullptr;
   GPURUN_TRY(client.code.GetAttributes(*function, &attributes));
 
@@ -116,12 +124,11 @@ CUresult Launch(Call& call, const CUlaunchConfig& config, CUfunction handle, voi
                 GridMatters(launch, *attributes) ? grid : wire::Dim3{},
                 launch.packed != 0 ? launch.parameters.size() + 1 : 0,
                 launch.attributes};
-  client.pinned.SendHostWrites();
+  client.pinned.BeginVisit(visited);
   client.timeline.NoteWork(*stream);
-  if (function->accepted_launches.contains(key)) return call.Post(launch);
-  GPURUN_TRY(call.Ask(launch));
-  if (GetOptions().caches) function->accepted_launches.insert(std::move(key));
-  return CUDA_SUCCESS;
+  const CUresult status = Submit(call, *function, std::move(key), launch);
+  client.pinned.EndVisit(*stream, visited);
+  return status;
 }
 
 }  // namespace

@@ -104,7 +104,7 @@ CUresult cuMemHostGetDevicePointer_v2(Call& call, CUdeviceptr* pointer, void* me
                                       unsigned flags) {
   PinnedMemory::Entry* entry = call.client.pinned.Find(AddressOf(memory));
   if (pointer == nullptr || entry == nullptr || flags != 0) return CUDA_ERROR_INVALID_VALUE;
-  GPURUN_TRY(call.client.pinned.Share(*entry));
+  GPURUN_TRY(call.client.pinned.MakeAlwaysReachable(*entry));
   return Give(pointer, AddressOf(memory));
 }
 

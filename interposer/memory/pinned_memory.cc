@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "interposer/core/diagnostics.h"
 #include "interposer/core/options.h"
 #include "interposer/core/threads.h"
 #include "proto/wire/region.h"
@@ -26,7 +27,7 @@ CUresult PinnedMemory::Allocate(Context& context, uint64_t size, unsigned flags,
   }
   Entry& entry = blocks_.Insert({pages->start, size}, {objects_.NewId(), &context, flags, *pages});
   *memory = PointerTo(pages->start);
-  return GetOptions().strict_pinned ? Share(entry) : CUDA_SUCCESS;
+  return GetOptions().strict_pinned ? MakeAlwaysReachable(entry) : CUDA_SUCCESS;
 }
 
 CUresult PinnedMemory::Free(Entry& entry) {
@@ -47,12 +48,13 @@ void PinnedMemory::ForgetContext(const Context& context) {
 
 void PinnedMemory::Discard(const Entry& entry) {
   const PinnedBlock& block = entry.value;
-  if (block.shadow) std::erase(shared_, &*block.shadow);
+  std::erase(always_reachable_, &block);
+  std::erase(visited_, &block);
   wire::DecommitAddresses(block.pages);
   addresses_.ReturnToWindow(block.pages);
 }
 
-CUresult PinnedMemory::Share(Entry& entry) {
+CUresult PinnedMemory::AddShadow(Entry& entry) {
   PinnedBlock& block = entry.value;
   // Sharing travels on the side lane, and must not overtake copies on the command lane.
   while (!block.shadow && block.copies_settled != block.copies) {
@@ -65,30 +67,73 @@ CUresult PinnedMemory::Share(Entry& entry) {
 
   if (!thread_started_) StartThread("gpurun-mirror", [this] { KeepInStepWhileWorkRuns(); });
   thread_started_ = true;
-  wire::Shadow& shadow = block.shadow.emplace(entry.range);
-  shared_.push_back(&shadow);
-  WriteMirror(entry.range.start, shadow.known());
-  connection_.SendAside(wire::ShareMirror{entry.range.start, entry.range.size});
+  WriteMirror(entry.range.start, block.shadow.emplace(entry.range).Snapshot(entry.range));
+  connection_.SendAside(wire::ShareMirror{entry.range.start, entry.range.size, /*always=*/0});
+  return CUDA_SUCCESS;
+}
+
+CUresult PinnedMemory::MakeAlwaysReachable(Entry& entry) {
+  GPURUN_TRY(AddShadow(entry));
+  if (std::exchange(entry.value.always_reachable, true)) return CUDA_SUCCESS;
+  if (GetOptions().trace) {
+    Say("every launch now scans " + FormatSize(entry.range.size) + " more of pinned memory");
+  }
+  always_reachable_.push_back(&entry.value);
+  connection_.SendAside(wire::ShareMirror{entry.range.start, entry.range.size, /*always=*/1});
   work_may_run_.notify_one();
   return CUDA_SUCCESS;
 }
 
-CUresult PinnedMemory::ShareReferenced(Bytes parameters) {
+CUresult PinnedMemory::FindReferenced(Bytes parameters, std::span<const wire::ParameterSlot> slots,
+                                      std::vector<PinnedBlock*>& visited) {
   const Range window = addresses_.window();
-  for (size_t end = sizeof(uint64_t); end <= parameters.size(); end += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    std::memcpy(&word, &parameters[end - sizeof word], sizeof word);
-    if (!window.Contains(word)) [[likely]]
+  uint64_t word = 0;
+  for (size_t offset = 0; offset + sizeof word <= parameters.size(); offset += sizeof word) {
+    std::memcpy(&word, &parameters[offset], sizeof word);
+    Entry* entry = window.Contains(word) ? blocks_.Find(word) : nullptr;
+    if (entry == nullptr) [[likely]] {
       continue;
-    if (Entry* entry = blocks_.Find(word)) GPURUN_TRY(Share(*entry));
+    }
+    const bool is_parameter = std::ranges::any_of(slots, [&](wire::ParameterSlot slot) {
+      return slot.offset == offset && slot.size == sizeof word;
+    });
+    GPURUN_TRY(is_parameter ? MakeAlwaysReachable(*entry) : AddShadow(*entry));
+    PinnedBlock* block = &entry->value;
+    if (!block->always_reachable && std::ranges::count(visited, block) == 0) {
+      visited.push_back(block);
+    }
   }
   return CUDA_SUCCESS;
 }
 
+void PinnedMemory::BeginVisit(std::span<PinnedBlock* const> visited) {
+  for (PinnedBlock* block : visited) {
+    if (block->open_visits++ == 0) visited_.push_back(block);
+  }
+  SendChanges(always_reachable_);
+  SendChanges(visited);
+}
+
+void PinnedMemory::EndVisit(Stream& stream, std::span<PinnedBlock* const> visited) {
+  for (PinnedBlock* block : visited) {
+    timeline_.NoteWork(stream);
+    const Id fence = timeline_.Expect(stream, {}, [this, block] {
+      if (--block->open_visits == 0) std::erase(visited_, block);
+    });
+    connection_.Post(stream.context->id, wire::FenceMirror{stream.id, fence, block->pages.start});
+    work_may_run_.notify_one();
+  }
+}
+
+void PinnedMemory::SendHostWrites() {
+  SendChanges(always_reachable_);
+  SendChanges(visited_);
+}
+
 void PinnedMemory::SendContents(Range range) {
-  const Entry* entry = blocks_.FindAll(range);
+  Entry* entry = blocks_.FindAll(range);
   if (entry == nullptr) return;
-  if (entry->value.shadow) return SendChanges();
+  if (entry->value.shadow) return SendChanges(std::array{&entry->value});
   WriteMirror(range.start, {PointerTo(range.start), range.size});
 }
 
@@ -100,9 +145,10 @@ bool PinnedMemory::ApplyDeviceWrites(std::span<const wire::Patch> patches) {
   });
 }
 
-void PinnedMemory::SendChanges() {
+void PinnedMemory::SendChanges(std::span<PinnedBlock* const> blocks) {
+  if (blocks.empty()) return;
   std::vector<wire::Patch> changes;
-  for (wire::Shadow* shadow : shared_) shadow->Collect(changes);
+  for (PinnedBlock* block : blocks) block->shadow->Collect(changes);
   wire::ForEachBatch(changes, [&](std::vector<wire::Patch> patches) {
     connection_.SendAside(wire::PatchMirror{std::move(patches)});
   });
@@ -121,7 +167,8 @@ void PinnedMemory::KeepInStepWhileWorkRuns() {
   wire::ScanPace pace;
   while (true) {
     monitor_.Wait(work_may_run_, [&] {
-      return !shared_.empty() && timeline_.is_busy() && connection_.status() == CUDA_SUCCESS;
+      const bool any_reachable = !always_reachable_.empty() || !visited_.empty();
+      return any_reachable && timeline_.is_busy() && connection_.status() == CUDA_SUCCESS;
     });
     const uint64_t work_before = timeline_.work_count();
     monitor_.Sleep(pace.interval());

@@ -1,7 +1,12 @@
 // Pinned host memory, of which the worker holds a mirror at the same address.
 //
-// A block starts out private: its mirror is only the place through which copies pass. Once a kernel
-// could reach it, it is shared, and what either side writes travels to the other.
+// A block starts out private: its mirror is only the place through which copies pass. While kernels
+// can reach it, what either side writes travels to the other, which costs a scan of the block.
+//
+// They can always reach it once the program has asked for its device pointer or passed it as a
+// parameter. A pointer inside a structure is weaker evidence: PyTorch's parameters hold stale bytes
+// of the stack, often the address of the batch just uploaded. Such a launch is only a visit, and
+// the block is left alone again when it has finished.
 #pragma once
 
 #include <condition_variable>
@@ -20,13 +25,16 @@ struct PinnedBlock {
   Context* context = nullptr;
   unsigned flags = 0;
   Range pages;
-  std::optional<wire::Shadow> shadow;  // Once shared.
+  std::optional<wire::Shadow> shadow;  // Since a kernel first could reach it.
+  bool always_reachable = false;
+  unsigned open_visits = 0;
 
-  // While private:
+  // Until it has a shadow:
   uint64_t copies = 0;          // Commands that have used the mirror.
   uint64_t copies_settled = 0;  // Those of them that are known to have reached the worker.
   std::list<Range> downloads;   // That have not landed.
 
+  bool is_reachable() const { return always_reachable || open_visits != 0; }
   bool AwaitsDownload(Range range) const;
 };
 
@@ -52,16 +60,22 @@ class PinnedMemory {
 
   Entry* Find(uint64_t address) { return blocks_.Find(address); }
 
-  // Waits if copies have used the block.
-  CUresult Share(Entry& entry);
+  // Both wait if copies have used the block. A block needs a shadow before it can be visited.
+  CUresult AddShadow(Entry& entry);
+  CUresult MakeAlwaysReachable(Entry& entry);
 
-  // Shares the blocks to which an aligned word of the parameters points.
-  CUresult ShareReferenced(Bytes parameters);
+  // Finds the blocks to which an aligned word of a launch's parameters points. Those that the
+  // launch only visits go to `visited`. May wait.
+  CUresult FindReferenced(Bytes parameters, std::span<const wire::ParameterSlot> slots,
+                          std::vector<PinnedBlock*>& visited);
 
-  // Sends what the host has written to shared blocks. It arrives before any later command.
-  void SendHostWrites() {
-    if (!shared_.empty()) SendChanges();
-  }
+  // Call, always as a pair, around posting work that may use the `visited` blocks or those that are
+  // always reachable.
+  void BeginVisit(std::span<PinnedBlock* const> visited);
+  void EndVisit(Stream& stream, std::span<PinnedBlock* const> visited);
+
+  // Sends what the host has written to reachable blocks. It arrives before any later command.
+  void SendHostWrites();
 
   // Makes the mirror hold the range's present bytes before any later command.
   void SendContents(Range range);
@@ -70,7 +84,7 @@ class PinnedMemory {
   [[nodiscard]] bool ApplyDeviceWrites(std::span<const wire::Patch> patches);
 
  private:
-  void SendChanges();
+  void SendChanges(std::span<PinnedBlock* const> blocks);
   void WriteMirror(uint64_t address, Bytes bytes);
   void Discard(const Entry& entry);
   [[noreturn]] void KeepInStepWhileWorkRuns();
@@ -81,7 +95,8 @@ class PinnedMemory {
   Timeline& timeline_;
   AddressSpace& addresses_;
   RangeMap<PinnedBlock> blocks_;
-  std::vector<wire::Shadow*> shared_;
+  std::vector<PinnedBlock*> always_reachable_;
+  std::vector<PinnedBlock*> visited_;  // Those with open visits.
   std::condition_variable work_may_run_;
   bool thread_started_ = false;
 };

@@ -26,6 +26,15 @@ CUresult Locate(Client& client, Range range, Place* place) {
   return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+// For a command that writes a block which has a shadow. The bytes come back as a kernel's do.
+template <typename Command>
+void EnqueueVisit(Client& client, Stream& stream, PinnedBlock& block, const Command& command) {
+  const std::array visited = {&block};
+  client.pinned.BeginVisit(visited);
+  client.timeline.Enqueue(stream, command);
+  client.pinned.EndVisit(stream, visited);
+}
+
 CUresult UploadPageable(Client& client, Stream& stream, uint64_t device, Range host) {
   client.timeline.NoteWork(stream);
   if (client.gates.FollowsHostFunction(stream)) GPURUN_TRY(client.Synchronize(stream));
@@ -39,22 +48,25 @@ CUresult UploadPageable(Client& client, Stream& stream, uint64_t device, Range h
 
 void UploadPinned(Client& client, Stream& stream, uint64_t device, Range host, PinnedBlock& block) {
   const wire::Upload from_mirror{stream.id, device, host.start, host.size};
-  if (block.shadow) {
-    client.pinned.SendHostWrites();
-    return client.timeline.Enqueue(stream, from_mirror);
-  }
   client.timeline.NoteWork(stream);
-  if (client.gates.FollowsHostFunction(stream) || block.AwaitsDownload(host)) {
+  // The end of every gate brings the blocks that are always reachable up to date anyway.
+  if (!block.always_reachable &&
+      (client.gates.FollowsHostFunction(stream) || block.AwaitsDownload(host))) {
     // Earlier work could still write the bytes, so they are taken when the stream gets here.
     client.gates.Add(stream, [&client, host] { client.pinned.SendContents(host); });
     return client.timeline.Enqueue(stream, from_mirror);
   }
+  if (block.is_reachable()) {
+    client.pinned.SendContents(host);
+    return client.timeline.Enqueue(stream, from_mirror);
+  }
   for (const auto [offset, size] : wire::Chunks(host.size)) {
-    const uint64_t address = host.start + offset;
+    const Range piece{host.start + offset, size};
+    const Bytes data =
+        block.shadow ? block.shadow->Snapshot(piece) : Bytes(PointerTo(piece.start), size);
     ++block.copies;
-    client.timeline.Enqueue(
-        stream,
-        wire::Upload{stream.id, device + offset, address, size, {PointerTo(address), size}});
+    client.timeline.Enqueue(stream,
+                            wire::Upload{stream.id, device + offset, piece.start, size, data});
     client.connection.SendIfFull();
   }
 }
@@ -74,10 +86,8 @@ CUresult DownloadPageable(Client& client, Stream& stream, Range host, uint64_t d
 void DownloadPinned(Client& client, Stream& stream, Range host, uint64_t device,
                     PinnedBlock& block) {
   if (block.shadow) {
-    // The bytes come back as the device's writes do.
-    client.pinned.SendHostWrites();
-    return client.timeline.Enqueue(stream,
-                                   wire::Download{stream.id, host.start, device, host.size});
+    return EnqueueVisit(client, stream, block,
+                        wire::Download{stream.id, host.start, device, host.size});
   }
   ++block.copies;
   for (const auto [offset, size] : wire::Chunks(host.size)) {
@@ -140,9 +150,8 @@ CUresult Fill(Client& client, Stream& stream, const wire::Fill& fill, Blocking b
     return CUDA_SUCCESS;
   }
   if (target.pinned == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  GPURUN_TRY(client.pinned.Share(*target.pinned));
-  client.pinned.SendHostWrites();
-  client.timeline.Enqueue(stream, fill);
+  GPURUN_TRY(client.pinned.AddShadow(*target.pinned));
+  EnqueueVisit(client, stream, target.pinned->value, fill);
   return AwaitIf(blocking, client, stream);
 }
 

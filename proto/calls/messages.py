@@ -60,9 +60,11 @@ HOST_MEMORY = [
             {"address": U64, "size": U64}),
     Message(0x041, "DestroyMirror", "", {"address": U64}),
     Message(0x042, "WriteMirror", "", {"address": U64, "data": BYTES}, lane=Lane.SIDE),
-    Message(0x043, "ShareMirror", "From now on, what changes in these bytes is sent as patches.",
-            {"address": U64, "size": U64}, lane=Lane.SIDE),
+    Message(0x043, "ShareMirror", "Starts patches: `always`, or only up to a FenceMirror.",
+            {"address": U64, "size": U64, "always": FLAG}, lane=Lane.SIDE),
     Message(0x044, "PatchMirror", "What the host wrote.", {"patches": PATCHES}, lane=Lane.SIDE),
+    Message(0x045, "FenceMirror", "A fence, up to which changes to the mirror are sent.",
+            {"stream": ID, "fence": ID, "address": U64}),
 ]
 
 COPIES = [

@@ -15,11 +15,24 @@ std::atomic_ref<Word> WordAt(uint64_t address) {
   return std::atomic_ref(*reinterpret_cast<Word*>(address));
 }
 
+// Bit i says that byte i is not zero.
+uint64_t NonzeroBytes(Word word) {
+  constexpr Word kLowBits = 0x7f7f'7f7f'7f7f'7f7f;
+  const Word high_bits = (word | ((word & kLowBits) + kLowBits)) & ~kLowBits;
+  return (high_bits >> 7) * 0x0102'0408'1020'4080 >> 56;
+}
+
 }  // namespace
 
 Shadow::Shadow(Range live)
     : start_(live.start),
       known_(PointerTo(live.start), PointerTo(live.start + RoundUp(live.size, Patch::kBytes))) {}
+
+Bytes Shadow::Snapshot(Range part) {
+  std::byte* known = known_.data() + (part.start - start_);
+  std::copy_n(PointerTo(part.start), part.size, known);
+  return {known, part.size};
+}
 
 void Shadow::Collect(std::vector<Patch>& patches) {
   for (size_t page = 0; page < known_.size(); page += kPageBytes) {
@@ -33,10 +46,10 @@ void Shadow::CollectBlock(size_t offset, std::vector<Patch>& patches) {
   Patch patch{.address = start_ + offset};
   for (size_t i = 0; i < Patch::kBytes; i += sizeof(Word)) {
     const Word word = WordAt(patch.address + i).load(std::memory_order_acquire);
+    Word known = 0;
+    std::memcpy(&known, &known_[offset + i], sizeof(Word));
     std::memcpy(&patch.bytes[i], &word, sizeof(Word));
-  }
-  for (size_t i = 0; i < Patch::kBytes; ++i) {
-    patch.mask |= static_cast<uint64_t>(patch.bytes[i] != known_[offset + i]) << i;
+    patch.mask |= NonzeroBytes(word ^ known) << i;
   }
   if (patch.mask == 0) return;
   std::memcpy(&known_[offset], patch.bytes.data(), Patch::kBytes);

@@ -41,8 +41,8 @@ class Shadow {
 
   Range range() const { return {start_, known_.size()}; }
 
-  // The contents as last exchanged.
-  Bytes known() const { return known_; }
+  // Counts the present bytes of `part` as exchanged, and returns them for the caller to send.
+  Bytes Snapshot(Range part);
 
   // Appends what has changed since the last exchange, which this then is.
   void Collect(std::vector<Patch>& patches);

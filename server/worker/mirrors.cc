@@ -41,14 +41,14 @@ CUresult Mirrors::Destroy(uint64_t address) {
   }
   GPURUN_TRY(driver_.cuMemHostUnregister(PointerTo(address)));
   std::lock_guard lock(mutex_);
-  std::erase(shared_, mirrors_.FindStart(address)->value.get());
+  always_shared_.erase(mirrors_.FindStart(address)->value.get());
   mirrors_.Erase(address);
   return CUDA_SUCCESS;
 }
 
 void Mirrors::ForgetContext(Id context) {
   std::lock_guard lock(mutex_);
-  std::erase_if(shared_, [&](const Mirror* mirror) { return mirror->context_ == context; });
+  std::erase_if(always_shared_, [&](const Mirror* mirror) { return mirror->context_ == context; });
   mirrors_.EraseIf([&](const auto& entry) { return entry.value->context_ == context; });
 }
 
@@ -67,12 +67,13 @@ bool Mirrors::Write(uint64_t address, Bytes bytes) {
   return true;
 }
 
-bool Mirrors::Share(Range range) {
+bool Mirrors::Share(Range range, bool always) {
   std::lock_guard lock(mutex_);
   const auto* entry = mirrors_.FindAll(range);
-  if (entry == nullptr || entry->range.start != range.start || entry->value->shadow_) return false;
-  entry->value->shadow_.emplace(range);
-  shared_.push_back(entry->value.get());
+  if (entry == nullptr || entry->range.start != range.start) return false;
+  Mirror& mirror = *entry->value;
+  if (!mirror.shadow_) mirror.shadow_.emplace(range);
+  if (always) always_shared_.insert(&mirror);
   return true;
 }
 
@@ -84,10 +85,13 @@ bool Mirrors::Apply(std::span<const wire::Patch> patches) {
   });
 }
 
-std::vector<wire::Patch> Mirrors::CollectChanges() {
+std::vector<wire::Patch> Mirrors::CollectChanges(const std::set<Mirror*>& visited) {
   std::lock_guard lock(mutex_);
   std::vector<wire::Patch> patches;
-  for (Mirror* mirror : shared_) mirror->shadow_->Collect(patches);
+  for (Mirror* mirror : always_shared_) mirror->shadow_->Collect(patches);
+  for (Mirror* mirror : visited) {
+    if (mirror->shadow_) mirror->shadow_->Collect(patches);
+  }
   return patches;
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "proto/base/range_map.h"
@@ -46,11 +47,11 @@ class Mirrors {
 
   // These fail if the addresses are not a mirror's.
   [[nodiscard]] bool Write(uint64_t address, Bytes bytes);
-  [[nodiscard]] bool Share(Range range);
+  [[nodiscard]] bool Share(Range range, bool always);
   [[nodiscard]] bool Apply(std::span<const wire::Patch> patches);
 
-  // What the device has written to shared mirrors since the last call.
-  std::vector<wire::Patch> CollectChanges();
+  // What the device has newly written to the mirrors that are always shared, and to `visited`.
+  std::vector<wire::Patch> CollectChanges(const std::set<Mirror*>& visited);
 
  private:
   CUresult Register(Range range);
@@ -59,7 +60,7 @@ class Mirrors {
   Range window_;
   std::mutex mutex_;
   RangeMap<std::shared_ptr<Mirror>> mirrors_;
-  std::vector<Mirror*> shared_;
+  std::set<Mirror*> always_shared_;
 };
 
 }  // namespace gpurun::worker

@@ -174,15 +174,12 @@ void Progress::PutReport(bool with_mirrors) {
   // Work can only wait for work that was issued before it, so this order is the device's too.
   std::ranges::sort(finished_, {}, &OpenFence::id);
   for (const auto& [id, count, delivery] : finished_) {
-    if (delivery.mirror == nullptr) continue;
-    const Bytes data{PointerTo(delivery.range.start), delivery.range.size};
+    if (delivery.download.size == 0) continue;
+    const Bytes data{PointerTo(delivery.download.start), delivery.download.size};
     wire::PutFrame(encoder_, wire::Downloaded{id, data});
     SendIfFull();
   }
-  wire::ForEachBatch(mirrors_.CollectChanges(), [&](std::vector<wire::Patch> patches) {
-    wire::PutFrame(encoder_, wire::MirrorChanged{std::move(patches)});
-    SendIfFull();
-  });
+  PutMirrorChanges(/*of_open_fences=*/with_mirrors);
   PutFailures();
 
   wire::Completed completed;
@@ -193,6 +190,22 @@ void Progress::PutReport(bool with_mirrors) {
     }
   }
   finished_.clear();
+}
+
+void Progress::PutMirrorChanges(bool of_open_fences) {
+  std::set<Mirror*> visited;
+  const auto note = [&](const OpenFence& fence) {
+    const auto& [mirror, download] = fence.delivery;
+    if (mirror != nullptr && download.size == 0) visited.insert(mirror.get());
+  };
+  std::ranges::for_each(finished_, note);
+  if (of_open_fences) {
+    for (const auto& [marker, watch] : watches_) std::ranges::for_each(watch.fences, note);
+  }
+  wire::ForEachBatch(mirrors_.CollectChanges(visited), [&](std::vector<wire::Patch> patches) {
+    wire::PutFrame(encoder_, wire::MirrorChanged{std::move(patches)});
+    SendIfFull();
+  });
 }
 
 void Progress::PutFailures() {

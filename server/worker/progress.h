@@ -18,10 +18,10 @@
 
 namespace gpurun::worker {
 
-// Bytes of a mirror that go to the client when a fence completes.
+// What of a mirror goes to the client when a fence completes.
 struct Delivery {
   std::shared_ptr<Mirror> mirror;
-  Range range;
+  Range download;  // If empty: whatever the device has changed.
 };
 
 class Progress {
@@ -85,6 +85,7 @@ class Progress {
   void AbandonFences(Id context);
   void CollectFinished();
   void PutReport(bool with_mirrors);
+  void PutMirrorChanges(bool of_open_fences);
   void PutFailures();
   void SendIfFull();
   void Send();

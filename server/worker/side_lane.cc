@@ -12,7 +12,7 @@ struct SideHandler {
     return session.mirrors.Write(message.address, message.data);
   }
   bool operator()(const wire::ShareMirror& message) const {
-    return session.mirrors.Share({message.address, message.size});
+    return session.mirrors.Share({message.address, message.size}, message.always != 0);
   }
   bool operator()(const wire::PatchMirror& message) const {
     return session.mirrors.Apply(message.patches);

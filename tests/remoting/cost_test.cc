@@ -107,5 +107,18 @@ TEST_F(CostTest, OnlyChangedBytesOfMappedMemoryMove) {
   EXPECT_LT(Stats().bytes_received - before.bytes_received, 1000U);
 }
 
+TEST_F(CostTest, AStalePointerInAStructureDoesNotTaxLaterLaunches) {
+  PinnedWords batch(kMebibyte);
+  const DeviceWords word;
+  CU(Launch(module_.Function("AddAsDescribed"), {}, Addition{batch, /*count=*/0, 0}));
+  CU(cuCtxSynchronize());
+  const auto refill_and_launch = [&] {
+    batch.Write(Pattern(kMebibyte));
+    CU(AppendDigit(word, 1));
+    CU(cuCtxSynchronize());
+  };
+  EXPECT_LT(Growth(&ProcessStats::bytes_sent, refill_and_launch), 1000U);
+}
+
 }  // namespace
 }  // namespace gpurun::conformance

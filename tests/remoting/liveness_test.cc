@@ -26,7 +26,8 @@ TEST_F(LivenessTest, BulkCopiesInBothDirectionsNeedNobodyToWait) {
   EXPECT_TRUE(target.Read() == Pattern(kCount, 2));
 }
 
-// The load waits in the driver for the stream, which waits for the client, which needs the download.
+// The load waits in the driver for the stream, which waits for the client, which needs the
+// download.
 TEST_F(LivenessTest, AHostFunctionGetsItsDownloadWhileCodeLoads) {
   const DeviceWords word(Words{4});
   PinnedWords pinned;
@@ -76,7 +77,7 @@ class RandomProgram : public CudaTest, public testing::WithParamInterface<int> {
     if (Below(3) == 0) stream_ = NextStream();
     const uint32_t count = 1 + Below(Below(8) == 0 ? kCount : 100);
     const uint32_t at = Below(std::min(200U, kCount - count + 1));
-    const uint32_t which = Below(2);
+    const uint32_t which = Below(pinned_.size());
     uint32_t* host = pinned_[which].get() + at;
     uint32_t* host_model = pinned_model_[which].data() + at;
     const auto increment = [&](uint32_t* words) {
@@ -95,8 +96,13 @@ class RandomProgram : public CudaTest, public testing::WithParamInterface<int> {
         CU(cuLaunchHostFunc(stream_, Increment::Run, new Increment{host, count}));
         increment(host_model);
         break;
-      case 3:  // The second buffer becomes reachable in mid-run; the first never does.
-        CU(Add(which == 0 ? device_.get() : AddressOf(host), count, 1, stream_));
+      case 3:  // Kernels never reach the first buffer, and each of the others in its own way.
+        if (which == 2) {
+          CU(Launch(add_as_described_, {count / 256 + 1, 256, 0, stream_},
+                    Addition{host, count, 1}));
+        } else {
+          CU(Add(which == 0 ? device_.get() : AddressOf(host), count, 1, stream_));
+        }
         increment(which == 0 ? device_model_.data() : host_model);
         break;
       case 4:
@@ -115,8 +121,10 @@ class RandomProgram : public CudaTest, public testing::WithParamInterface<int> {
   std::mt19937 random_{static_cast<unsigned>(GetParam())};
   const DeviceWords device_{kCount};
   Words device_model_ = Words(kCount);
-  std::array<PinnedWords, 2> pinned_ = {PinnedWords(kCount), PinnedWords(kCount)};
-  std::array<Words, 2> pinned_model_ = {Words(kCount), Words(kCount)};
+  std::array<PinnedWords, 3> pinned_ = {PinnedWords(kCount), PinnedWords(kCount),
+                                        PinnedWords(kCount)};
+  std::array<Words, 3> pinned_model_ = {Words(kCount), Words(kCount), Words(kCount)};
+  const CUfunction add_as_described_ = module_.Function("AddAsDescribed");
   const Stream blocking_{CU_STREAM_DEFAULT};
   const Stream non_blocking_;
   const Event event_;
@@ -127,8 +135,8 @@ TEST_P(RandomProgram, LeavesTheMemoryThatItsOrderImplies) {
   for (int step = 0; step < 500 && !HasFailure(); ++step) Step();
   CU(cuCtxSynchronize());
   EXPECT_TRUE(device_.Read() == device_model_);
-  EXPECT_TRUE(pinned_[0].Read() == pinned_model_[0]);
-  EXPECT_TRUE(pinned_[1].Read() == pinned_model_[1]);
+  for (size_t i = 0; i < pinned_.size(); ++i)
+    EXPECT_TRUE(pinned_[i].Read() == pinned_model_[i]) << i;
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomProgram, testing::Range(0, 8));

@@ -17,7 +17,9 @@ def test_colliding_device_addresses_are_replaced(build, server):
 
 
 @pytest.mark.parametrize(
-    "switch", [{"GPURUN_DISABLE": "batching,caches,steering"}, {"GPURUN_STRICT_PINNED": "1"}], ids=str
+    "switch",
+    [{"GPURUN_DISABLE": "batching,caches,steering"}, {"GPURUN_STRICT_PINNED": "1"}],
+    ids=str,
 )
 def test_conformance_does_not_depend_on_a_shortcut(build, server, switch):
     command = server.gpurun("--memory=256MiB", build.libexec("conformance"))

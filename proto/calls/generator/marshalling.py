@@ -81,6 +81,8 @@ class Marshalling:
             case InText():
                 self._send(name, "std::string", name, f"request.{name}.c_str()")
             case Out(type=c_type):
+                # cuBLASLt reads a limit without checking the status, so no output stays unset.
+                self.client.before.append(f"*{name} = {{}};")
                 self.message.reply[name] = c_type or pointee
                 self.client.after.append(f"*{name} = reply.{name};")
                 self._arguments[name] = f"&reply.{name}"

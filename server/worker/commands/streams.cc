@@ -6,10 +6,11 @@ namespace gpurun::worker {
 namespace {
 
 // The client waits for every fence, so one that cannot be placed completes at once.
-CUresult PlaceFence(Session& session, Id stream_id, Id fence) {
+CUresult PlaceFence(Session& session, Id stream_id, Id fence, Delivery delivery = {}) {
   Stream* stream = nullptr;
   CUresult status = session.objects.streams.Find(stream_id, &stream);
-  if (status == CUDA_SUCCESS) status = session.progress.AddFence(*stream, fence);
+  if (status == CUDA_SUCCESS)
+    status = session.progress.AddFence(*stream, fence, std::move(delivery));
   if (status != CUDA_SUCCESS) session.progress.Complete(fence);
   return status;
 }
@@ -41,6 +42,11 @@ CUresult Execute(Session& session, const wire::DestroyStream& request) {
 
 CUresult Execute(Session& session, const wire::Fence& request) {
   return PlaceFence(session, request.stream, request.fence);
+}
+
+CUresult Execute(Session& session, const wire::FenceMirror& request) {
+  return PlaceFence(session, request.stream, request.fence,
+                    {session.mirrors.Find({request.address, 1})});
 }
 
 CUresult Execute(Session& session, const wire::QueryStream& request) {

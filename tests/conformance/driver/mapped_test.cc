@@ -49,6 +49,17 @@ TEST_F(MappedTest, AnyPinnedPointerWorksAsAParameter) {
   EXPECT_EQ(plain.Read(), expected);
 }
 
+TEST_F(MappedTest, APinnedPointerWorksInsideAStructure) {
+  PinnedWords plain(kCount);
+  const CUfunction add = module_.Function("AddAsDescribed");
+  for (uint32_t round = 1; round <= 3; ++round) {
+    plain.Write(Pattern(kCount, round));
+    CU(Launch(add, {kCount / 250, 250, 0, stream_}, Addition{plain, kCount, round}));
+    CU(cuStreamSynchronize(stream_));
+    ASSERT_EQ(plain.Read(), Plus(Pattern(kCount, round), round));
+  }
+}
+
 TEST_F(MappedTest, AKernelMayFindThePointerInDeviceMemory) {
   const CUdeviceptr target = mapped_.DevicePointer();
   const DeviceWords holder(sizeof(target) / kWord);

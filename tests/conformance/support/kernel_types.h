@@ -13,6 +13,13 @@ struct LargeParameter {
   uint32_t words[1022];
 };
 
+// The parameters of the kernel Add, as one.
+struct Addition {
+  uint32_t* words;
+  uint32_t count;
+  uint32_t amount;
+};
+
 // The parameters of the kernel Mixed after the first, which it copies to one of these.
 struct MixedValues {
   int8_t tiny;

@@ -28,6 +28,10 @@ __global__ void Add(uint32_t* words, uint32_t count, uint32_t amount) {
   if (ThreadIndex() < count) words[ThreadIndex()] += amount;
 }
 
+__global__ void AddAsDescribed(Addition addition) {
+  if (ThreadIndex() < addition.count) addition.words[ThreadIndex()] += addition.amount;
+}
+
 __global__ void SetEvenBytes(uint8_t* bytes, uint32_t value) { bytes[2 * ThreadIndex()] = value; }
 
 __global__ void StoreThrough(uint32_t* const* pointer, uint32_t value) { **pointer = value; }
