@@ -47,6 +47,7 @@ TEST(Integer, Sums) {
       {"add.cc.u32 %r1, 0xFFFFFFFF, 1; addc.u32 %r0, 10, 20", 31},
       {"add.cc.u64 %d1, -1, 1; addc.cc.u64 %d1, -1, 0; addc.u64 %d0, 0, 0", 1},
       {"sub.cc.u32 %r1, 0, 1; subc.u32 %r0, 10, 3", 6},
+      {"sub.cc.u32 %r1, 5, 5; addc.u32 %r0, 0, 0", 1},
       {"mad.lo.cc.u32 %r1, 0xFFFFFFFF, 1, 1; madc.hi.u32 %r0, 0x80000000, 4, 5", 8},
       {"neg.s16 %h0, 5", 0xFFFB},
       {"abs.s32 %r0, -5", 5},

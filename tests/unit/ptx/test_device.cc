@@ -24,13 +24,17 @@ T Require(Result<T> result) {
 }  // namespace
 
 std::optional<Fault> TestDevice::Run(const std::string& snippet, const std::string& declarations) {
-  const auto module =
-      Require(Module::Parse(kPtxHeader + declarations + kPrologue + snippet + "\n}"));
+  return RunKernel(kPtxHeader + declarations + kPrologue + snippet + "\n}", "snippet");
+}
+
+std::optional<Fault> TestDevice::RunKernel(const std::string& module_text,
+                                           const std::string& name) {
+  const auto module = Require(Module::Parse(module_text));
   data_.resize(module->data_bytes());
   Require(module->InitializeData(kDataAddress, data_));
   launch.parameters = BytesOf(kBufferAddress);
   launch.data_address = kDataAddress;
-  return Execute(*Require(module->GetKernel("snippet")), launch, *this);
+  return Execute(*Require(module->GetKernel(name)), launch, *this);
 }
 
 Words TestDevice::Results(const std::string& snippet, const std::string& declarations) {

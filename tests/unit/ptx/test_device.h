@@ -26,6 +26,8 @@ class TestDevice : public AddressSpace {
   static constexpr uint64_t kDataAddress = 0x7100'0000'0000;
   static constexpr size_t kBufferWords = 4096;
 
+  // Runs a kernel whose parameter is the buffer's address.
+  std::optional<Fault> RunKernel(const std::string& module_text, const std::string& name);
   // `declarations` go before the kernel. Throws if the text does not parse.
   std::optional<Fault> Run(const std::string& snippet, const std::string& declarations = "");
   // Runs a snippet that must not fault, and returns the %r0 that each thread ends with.

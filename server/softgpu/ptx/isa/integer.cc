@@ -68,15 +68,21 @@ uint32_t DotProduct(uint32_t a, uint32_t b, uint32_t c) {
   return c;
 }
 
-// The flag is 1 after a carry out of an addition or a borrow in a subtraction.
+// A subtraction is a + ~b + 1, so it sets the flag when it does not borrow. The PTX ISA words this
+// the other way round, but nvcc's 128-bit division reads such a flag with addc.
+template <typename T, bool kSubtract>
+Doubled<T> FullSum(T a, T b, uint32_t flag) {
+  return Doubled<T>{a} + (kSubtract ? ~b : b) + flag;
+}
+
 template <typename T, bool kSubtract>
 T WithFlag(T a, T b, uint32_t flag) {
-  return kSubtract ? a - b - flag : a + b + flag;
+  return FullSum<T, kSubtract>(a, b, flag);
 }
 
 template <typename T, bool kSubtract>
 uint32_t FlagAfter(T a, T b, uint32_t flag) {
-  return WithFlag<Doubled<T>, kSubtract>(a, b, flag) >> 8 * sizeof(T) != 0;
+  return FullSum<T, kSubtract>(a, b, flag) >> 8 * sizeof(T) & 1;
 }
 
 // Emits a + b or a - b, with the carry flag as the opcode and ".cc" ask.
@@ -91,7 +97,7 @@ void EmitSum(Decoder& d, Type type, Value a, Value b) {
   }
   if (SizeOf(type) < 4) RejectType();
   const Value flag = d.builder().carry_flag();
-  const Values inputs = {a, b, reads_flag ? flag : d.Constant(0)};
+  const Values inputs = {a, b, reads_flag ? flag : d.Constant(kSubtract ? 1 : 0)};
   const Value result =
       d.Compute(ForCell(type, []<typename T>(T) { return Lanewise<WithFlag<T, kSubtract>>(); }),
                 type, inputs);

@@ -34,6 +34,7 @@ constexpr auto kSpecials = std::to_array<std::pair<std::string_view, Special>>({
     {"%lanemask_ge", Special::kLanemaskGe},
     {"%dynamic_smem_size", Special::kDynamicSharedBytes},
     {"%total_smem_size", Special::kTotalSharedBytes},
+    {"%reserved_smem_offset_1", Special::kReservedSharedAddress},
     {"%envreg1", Special::kGridWorkspaceHigh},
     {"%envreg2", Special::kGridWorkspaceLow},
 });

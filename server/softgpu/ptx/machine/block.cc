@@ -1,10 +1,17 @@
 #include "server/softgpu/ptx/machine/block.h"
 
+#include <algorithm>
+
 namespace gpurun::ptx {
 namespace {
 
-// GPUs allocate shared memory in units, and kernels that prefetch read into the remainder.
-constexpr uint64_t kSharedGranularity = 128;
+// The reserved part exists only for a kernel that asks for it, so that others fault there.
+uint32_t SharedBytes(const Grid& grid) {
+  constexpr uint32_t kReservedBytes = 1024;
+  const bool reserves = std::ranges::count(grid.program().specials, Special::kReservedSharedAddress,
+                                           &SpecialRegister::which) != 0;
+  return grid.KernelSharedBytes() + (reserves ? kReservedBytes : 0);
+}
 
 }  // namespace
 
@@ -14,11 +21,7 @@ Dim3 IndexAt(uint64_t position, const Dim3& box) {
           static_cast<uint32_t>(row / box.y)};
 }
 
-Block::Block(Grid& grid)
-    : grid_(grid),
-      shared_(RoundUp(
-          uint64_t{grid.program().dynamic_shared_address} + grid.launch().dynamic_shared_bytes,
-          kSharedGranularity)) {
+Block::Block(Grid& grid) : grid_(grid), shared_(SharedBytes(grid)) {
   const uint32_t count = RoundUp(grid.launch().block.volume(), kLanes) / kLanes;
   warps_.reserve(count);
   for (uint32_t i = 0; i < count; ++i) warps_.emplace_back(grid, *this, i);

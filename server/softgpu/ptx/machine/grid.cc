@@ -50,6 +50,12 @@ uint64_t Grid::MaxResidentBlocks() const {
          std::min(kBlocksPerMultiprocessor, kThreadsPerMultiprocessor / launch_.block.volume());
 }
 
+uint32_t Grid::KernelSharedBytes() const {
+  // GPUs allocate shared memory in units, and a kernel that reads ahead may touch the remainder.
+  constexpr uint32_t kGranularity = 128;
+  return RoundUp(program().dynamic_shared_address + launch_.dynamic_shared_bytes, kGranularity);
+}
+
 Window Grid::ParameterWindow() {
   return {.size = parameters_.size(), .host = parameters_.data(), .writable = false};
 }

@@ -40,6 +40,7 @@ class Grid {
   const Program& program() const { return *kernel_.program; }
   const Launch& launch() const { return launch_; }
 
+  uint32_t KernelSharedBytes() const;  // Static and dynamic.
   Window ParameterWindow();
   Window GlobalWindow(uint64_t address) {
     for (const Window& window : recent_) {

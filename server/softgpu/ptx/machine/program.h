@@ -80,8 +80,9 @@ enum class Special : uint8_t {
   kGridWorkspaceHigh, kGridWorkspaceLow,
   // clang-format on
   kDynamicSharedAddress,
-  kFrameAddress,  // In local memory. Calls and returns move it.
-  kDataAddress,   // The only one of 64 bits.
+  kReservedSharedAddress,  // Scratch space for cooperative groups.
+  kFrameAddress,           // In local memory. Calls and returns move it.
+  kDataAddress,            // The only one of 64 bits.
 };
 
 struct SpecialRegister {

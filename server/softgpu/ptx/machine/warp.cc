@@ -104,10 +104,11 @@ uint64_t Warp::ValueOf(Special special, int lane) const {
     case Special::kLanemaskGt: return ~(bit | (bit - 1));
     case Special::kLanemaskGe: return ~(bit - 1);
     case Special::kDynamicSharedBytes: return launch.dynamic_shared_bytes;
-    case Special::kTotalSharedBytes: return block_.SharedWindow().size;
+    case Special::kTotalSharedBytes: return grid_.KernelSharedBytes();
     case Special::kGridWorkspaceHigh: return workspace >> 32;
     case Special::kGridWorkspaceLow: return workspace & UINT32_MAX;
     case Special::kDynamicSharedAddress: return grid_.program().dynamic_shared_address;
+    case Special::kReservedSharedAddress: return grid_.KernelSharedBytes();
     case Special::kFrameAddress: return 0;
     case Special::kDataAddress: return launch.data_address;
       // clang-format on
