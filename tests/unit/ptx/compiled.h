@@ -29,6 +29,7 @@ __host__ __device__ inline double Formula(int i) {
   const double x = 0.375 * i + 0.125;
   const auto y = static_cast<float>(x);
   const __int128_t large = static_cast<__int128_t>(i) << 70;
+  const __int128_t quotient = large / (INT64_MAX - i);
   switch (i % 12) {
     case 0:
       return sin(x * 1e12);
@@ -51,7 +52,7 @@ __host__ __device__ inline double Formula(int i) {
     case 9:
       return LookUp({{i, 2, -i, 4, 5}, x}, i);
     case 10:
-      return static_cast<double>(large / (INT64_MAX - i));
+      return static_cast<double>(quotient);
     default:
       return static_cast<double>(-large % (INT64_MAX / i));
   }

@@ -3,10 +3,10 @@
 
 #include <gtest/gtest.h>
 
-#include <fstream>
-#include <sstream>
-
 #include "tests/unit/ptx/test_device.h"
+
+extern "C" const char kOptimizedPtx[];
+extern "C" const char kDebugPtx[];
 
 namespace gpurun::ptx {
 namespace {
@@ -14,9 +14,8 @@ namespace {
 class Compiled : public testing::TestWithParam<std::string> {
  protected:
   void RunKernel(const std::string& name) {
-    std::ostringstream text;
-    text << std::ifstream(COMPILED_PTX_DIR "/compiled_" + GetParam() + ".ptx").rdbuf();
-    EXPECT_EQ(device_.RunKernel(text.str(), name).value_or(Fault{}).message, "");
+    const char* text = GetParam() == "debug" ? kDebugPtx : kOptimizedPtx;
+    EXPECT_EQ(device_.RunKernel(text, name).value_or(Fault{}).message, "");
   }
 
   TestDevice device_;
@@ -39,7 +38,7 @@ TEST_P(Compiled, CooperativeGroupsSynchroniseTilesAndTheGrid) {
   EXPECT_EQ(device_.buffer, Words(384, 384 * 383 / 2));
 }
 
-INSTANTIATE_TEST_SUITE_P(Nvcc, Compiled, testing::Values("O3", "G"));
+INSTANTIATE_TEST_SUITE_P(Nvcc, Compiled, testing::Values("optimized", "debug"));
 
 }  // namespace
 }  // namespace gpurun::ptx

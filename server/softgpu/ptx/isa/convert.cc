@@ -33,7 +33,7 @@ float CastToOdd(From a) {
 template <typename To, typename From>
 To CastSaturating(From a) {
   using Limits = std::numeric_limits<To>;
-  constexpr From kBeyond = From{2} * static_cast<From>(Limits::max() / 2 + 1);
+  constexpr From kBeyond = From{2} * static_cast<From>(uint64_t{1} << (Limits::digits - 1));
   // PTX turns NaN into zero only between 32-bit types.
   constexpr bool kNanIsZero = sizeof(To) < 8 && sizeof(From) < 8;
   constexpr To kNan = kNanIsZero ? 0 : static_cast<To>(uint64_t{1} << (8 * sizeof(To) - 1));
