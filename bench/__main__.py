@@ -13,6 +13,9 @@ from harness.process import Failure
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 
+# Kernels take no time, so that no cost of remoting can hide behind the device's work.
+SOFTGPU = "count=1,mode=dry,kernel=0"
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
@@ -44,7 +47,7 @@ def measure(rig: Rig, names: list[str], rounds: int) -> table.Samples:
 
 def main() -> None:
     args = parse_arguments()
-    softgpu = None if args.gpu else "count=1,mode=dry"
+    softgpu = None if args.gpu else SOFTGPU
     with tempfile.TemporaryDirectory(prefix="gpurun-bench-") as scratch:
         installation = Installation(args.build_dir.resolve(), Path(scratch), args.gpu)
         with installation.serve(softgpu) as server:
@@ -52,7 +55,11 @@ def main() -> None:
             rig = Rig(installation, server, softgpu, args.quick)
             samples = measure(rig, args.names or list(BENCHMARKS), args.rounds)
 
-    print(f"Modelled: {device} is softgpu in dry mode, not a GPU." if softgpu else f"On {device}.")
+    print(
+        f"Modelled: {device} is softgpu with free kernels, not a GPU."
+        if softgpu
+        else f"On {device}."
+    )
     print(f"Loopback TCP with TLS. Median (least to most) of {args.rounds} rounds.\n")
     print(f"{table.measurements(samples)}\n\n{table.targets(samples)}".rstrip())
     if args.json:

@@ -133,6 +133,7 @@ class Supervisor {
     if (cuda_program_failed) keeper_.CheckLease();
     const std::optional<KeeperEvent> loss = keeper_.Finish();
     if (!cuda_program_failed) return status;
+    if (stats_.total.server_incompatible != 0) return kExitFailure;
     if (loss) ReportLoss(*loss);
     return loss || stats_.total.server_lost != 0 ? kExitRetry : status;
   }

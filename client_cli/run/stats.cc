@@ -41,6 +41,7 @@ RunStats CollectStats(const std::filesystem::path& run_dir) {
     ++stats.processes;
     for (const Counter& counter : kCounters) stats.total.*counter.field += process.*counter.field;
     stats.total.server_lost |= process.server_lost;
+    stats.total.server_incompatible |= process.server_incompatible;
     if (process.transport.front() != '\0') stats.total.transport = process.transport;
   }
   return stats;

@@ -2,6 +2,7 @@
 
 #include "interposer/core/diagnostics.h"
 #include "interposer/core/options.h"
+#include "proto/image/image.h"
 
 namespace gpurun::interposer {
 
@@ -33,7 +34,7 @@ void Code::ForgetModules(Predicate matches) {
 
 CUresult Code::AddLibrary(Bytes image, bool preserved, const JitArguments& jit, Library** library) {
   Library added{.id = objects_.NewId(), .image = image};
-  if (jit.count != 0) {
+  if (jit.count != 0 || !image::IsRecognisable(image)) {
     std::lock_guard turn(loading_);
     GPURUN_TRY(Load(added, jit));
   } else if (!preserved) {

@@ -86,7 +86,8 @@ class Code {
         stats_(stats),
         loading_(monitor) {}
 
-  // Sends nothing, unless there are JIT options, whose results the program may read at once.
+  // Sends nothing, unless the program is owed something at once: the results of JIT options, or the
+  // driver's verdict on what looks like no image.
   CUresult AddLibrary(Bytes image, bool preserved, const JitArguments& jit, Library** library);
   CUresult LoadModule(Context& context, Bytes image, const JitArguments& jit, Module** module);
   void Unload(Library& library);

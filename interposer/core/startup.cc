@@ -67,6 +67,7 @@ CUresult StartClient() {
   Result<Lanes> lanes = OpenLanes(*endpoint);
   if (!lanes) {
     stats.server_lost = 1;
+    stats.server_incompatible = lanes.error().permanent;
     return Fail(lanes.error(), kServerLost);
   }
   Client& client = *(process.client = new Client(std::move(*lanes), stats));

@@ -13,6 +13,7 @@ namespace gpurun {
 // The message is fit to show a user: lower case, no full stop, and it names the cause.
 struct Error {
   std::string message;
+  bool permanent = false;  // Set where it is known that trying again cannot help.
 };
 
 // "<what>: <the text for errno>".

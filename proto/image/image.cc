@@ -76,6 +76,11 @@ Format FormatOf(Bytes image) {
   return is_elf ? Format::kElf : Format::kPtx;
 }
 
+bool IsRecognisable(Bytes image) {
+  const std::string_view text(reinterpret_cast<const char*>(image.data()), image.size());
+  return FormatOf(image) != Format::kPtx || text.find(".version") != std::string_view::npos;
+}
+
 Result<MeasuredImage> Measure(const void* image) {
   if (image != nullptr && IsWrapper(MagicAt(image))) {
     return MeasureWrapped(ReadUnchecked<FatbinWrapper>(static_cast<const std::byte*>(image)));

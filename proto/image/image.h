@@ -14,6 +14,9 @@ enum class Format : uint8_t { kFatbin, kElf, kPtx };
 // Whatever has neither a fatbin's nor an ELF's magic number counts as PTX.
 Format FormatOf(Bytes image);
 
+// Whether it has one of those magic numbers, or the directive that all PTX starts with.
+bool IsRecognisable(Bytes image);
+
 struct MeasuredImage {
   // A fatbin, an ELF, or PTX with its NUL. Never a wrapper.
   Bytes bytes;

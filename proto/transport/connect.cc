@@ -26,7 +26,8 @@ Result<std::unique_ptr<Channel>> Dial(const Endpoint& endpoint, const SessionId&
                                       Lane lane) {
   const auto failure = [&](const Error& cause) {
     return Error{"cannot connect to the server at " + FormatAddress(endpoint.host, endpoint.port) +
-                 ": " + cause.message};
+                     ": " + cause.message,
+                 cause.permanent};
   };
   Result<UniqueFd> socket =
       ConnectTcp(endpoint.host, endpoint.port, Clock::now() + kConnectTimeout);

@@ -82,8 +82,9 @@ Result<uint16_t> AgreeOnVersion(const Preamble& client, const Preamble& server) 
   const uint16_t version = std::min(client.newest_version, server.newest_version);
   if (version >= std::max(client.oldest_version, server.oldest_version)) return version;
   return Error{"the client speaks data protocol " + DescribeVersions(client) + " and the server " +
-               DescribeVersions(server) + "; upgrade the " +
-               (client.newest_version < server.newest_version ? "client" : "server")};
+                   DescribeVersions(server) + "; upgrade the " +
+                   (client.newest_version < server.newest_version ? "client" : "server"),
+               /*permanent=*/true};
 }
 
 Error Refuse(Exchange& exchange, const std::string& reason) {

@@ -18,7 +18,8 @@ struct ProcessStats {
 
   uint32_t version = kVersion;
   // Set when the process could not reach its server or lost it. The process has said why on stderr.
-  uint32_t server_lost = 0;
+  uint16_t server_lost = 0;
+  uint16_t server_incompatible = 0;  // Set with it if a retry would fail too.
   uint64_t calls = 0;
   uint64_t round_trips = 0;
   uint64_t bytes_sent = 0;

@@ -128,7 +128,7 @@ def test_data_version_mismatch(server):
     with mock_servers.listen(mock_servers.greet_with_data_protocol(900)) as port:
         ticket = f"GPURUN_TICKET=1;auto;127.0.0.1,{port},lease,{'0' * 64}"
         outcome = server.gpurun("env", ticket, sys.executable, "-c", program).run(TIMEOUT)
-    assert_one_line(outcome, RETRY, f"127.0.0.1:{port}", "version 900", "upgrade the client")
+    assert_one_line(outcome, FAILURE, f"127.0.0.1:{port}", "version 900", "upgrade the client")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP])

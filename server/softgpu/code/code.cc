@@ -144,8 +144,7 @@ Image::Image(const Config& config, const void* image, bool preserved) : config_(
   const Bytes bytes = Unwrap(image::Measure(image), CUDA_ERROR_INVALID_IMAGE).bytes;
   switch (image::FormatOf(bytes)) {
     case image::Format::kPtx:
-      Require(memmem(bytes.data(), bytes.size(), ".version", 8) != nullptr,
-              CUDA_ERROR_INVALID_IMAGE);
+      Require(image::IsRecognisable(bytes), CUDA_ERROR_INVALID_IMAGE);
       code_ = MakeCode(config, false, bytes);
       return;
     case image::Format::kElf:
