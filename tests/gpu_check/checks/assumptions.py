@@ -28,13 +28,16 @@ def overlaps(address: int, ranges: list[list[int]]) -> bool:
 
 def address_collision(trial: Trial) -> str:
     """When the client already uses the address that the driver picks, the worker gets another."""
+    # Steering would keep the driver away from the client's addresses in the first place.
+    command = trial.remote(*DRIVER_SHELL).with_env(GPURUN_DISABLE="steering")
+
     # An undisturbed run shows how far from the first block the driver puts the second.
-    control = trial.start(trial.remote(*DRIVER_SHELL))
+    control = trial.start(command)
     first, second = (trial.ask(control, f"allocate {BLOCK}") for _ in range(2))
     distance = trial.measured["undisturbed_distance"] = second - first
     control.wait(trial.time_left).check()
 
-    shell = trial.start(trial.remote(*DRIVER_SHELL))
+    shell = trial.start(command)
     first = trial.ask(shell, f"allocate {BLOCK}")
     occupied = trial.ask(shell, f"occupy {first - NEIGHBOURHOOD} {first + BLOCK + NEIGHBOURHOOD}")
     second = trial.ask(shell, f"allocate {BLOCK}")
