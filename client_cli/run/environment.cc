@@ -12,12 +12,21 @@ namespace gpurun::cli {
 namespace {
 
 constexpr const char* kPreloadVariable = "LD_PRELOAD";
+constexpr const char* kSearchPathVariable = "LD_LIBRARY_PATH";
+constexpr std::string_view kInterposerSuffix = "/libcuda.so.1";
 
-std::string WithoutInterposer(const std::string& preload_list) {
+// Undoes Environment::Preload.
+void RemoveInterposer(std::string& preload_list, std::string& search_path) {
   std::vector<std::string> libraries =
       absl::StrSplit(preload_list, absl::ByAnyChar(" :"), absl::SkipEmpty());
-  std::erase_if(libraries, [](const std::string& path) { return path.ends_with("/libcuda.so.1"); });
-  return absl::StrJoin(libraries, ":");
+  std::vector<std::string> folders = absl::StrSplit(search_path, ':');
+  std::erase_if(libraries, [&](std::string_view path) {
+    if (!path.ends_with(kInterposerSuffix)) return false;
+    std::erase(folders, path.substr(0, path.size() - kInterposerSuffix.size()));
+    return true;
+  });
+  preload_list = absl::StrJoin(libraries, ":");
+  search_path = absl::StrJoin(folders, ":");
 }
 
 }  // namespace
@@ -30,7 +39,7 @@ Environment Environment::Inherited() {
         std::pair<std::string, std::string>(absl::StrSplit(*entry, absl::MaxSplits('=', 1))));
   }
   if (variables.erase(transport::kTicketVariable) > 0) {
-    environment.Set(kPreloadVariable, WithoutInterposer(variables[kPreloadVariable]));
+    RemoveInterposer(variables[kPreloadVariable], variables[kSearchPathVariable]);
   }
   environment.Unset(wire::kRunDirVariable);
   environment.Unset(wire::kTraceVariable);
@@ -52,6 +61,8 @@ Result<> Environment::Preload(const std::filesystem::path& library, const RunDir
   }
   std::string& list = variables_[kPreloadVariable];
   absl::StrAppend(&list, list.empty() ? "" : ":", entry.string());
+  std::string& folders = variables_[kSearchPathVariable];
+  folders = absl::StrCat(entry.parent_path().string(), folders.empty() ? "" : ":", folders);
   return {};
 }
 

@@ -20,7 +20,8 @@ class Environment {
   void Unset(const std::string& name) { variables_.erase(name); }
 
   // Puts the library after the user's own, since a sanitizer's insists on being first. One whose
-  // path LD_PRELOAD cannot hold is reached by a link in `run_dir`.
+  // path LD_PRELOAD cannot hold is reached by a link in `run_dir`. Its folder goes first on
+  // LD_LIBRARY_PATH, where Triton looks for the file.
   Result<> Preload(const std::filesystem::path& library, const RunDir& run_dir);
 
   // Each as "NAME=VALUE".

@@ -28,13 +28,13 @@ class RunDirTest : public testing::Test {
     return library;
   }
 
-  std::string PreloadListWith(const fs::path& library) {
+  std::string PreloadListWith(const fs::path& library, const std::string& list = "LD_PRELOAD") {
     Environment environment = Environment::Inherited();
     if (const Result<> added = environment.Preload(library, run_dir_); !added) {
       return ErrorOf(added);
     }
     for (const std::string& entry : environment.Entries()) {
-      if (entry.starts_with("LD_PRELOAD=")) return entry.substr(entry.find('=') + 1);
+      if (entry.starts_with(list + "=")) return entry.substr(entry.find('=') + 1);
     }
     return "";
   }
@@ -68,6 +68,14 @@ TEST_F(RunDirTest, TheUsersPreloadsStayAndAnEnclosingRunsGo) {
   const ScopedVariable ticket("GPURUN_TICKET", "outer");
   const fs::path library = MakeLibrary("plain");
   EXPECT_EQ(PreloadListWith(library), "libasan.so:" + library.string());
+}
+
+TEST_F(RunDirTest, TheInterposersFolderReplacesAnEnclosingRunsOnTheSearchPath) {
+  const ScopedVariable preload("LD_PRELOAD", "/outer/libcuda.so.1");
+  const ScopedVariable search_path("LD_LIBRARY_PATH", "/outer:/mine");
+  const ScopedVariable ticket("GPURUN_TICKET", "outer");
+  const fs::path library = MakeLibrary("plain");
+  EXPECT_EQ(PreloadListWith(library, "LD_LIBRARY_PATH"), library.parent_path().string() + ":/mine");
 }
 
 TEST_F(RunDirTest, AnAwkwardPathIsPreloadedThroughALink) {
