@@ -213,6 +213,10 @@ Report SurveyOrThrow(const std::string& cuda_library, const std::string& nvml_li
   const auto nvml = Nvml::Open(nvml_library);
   Report report;
   driver.Call<PFN_cuDriverGetVersion_v2020>("cuDriverGetVersion", &report.cuda_version);
+  // The worker needs cuFuncGetParamInfo.
+  if (report.cuda_version < 12040) {
+    throw Failure("NVIDIA's driver is too old: gpurun needs release 550 (CUDA 12.4) or later");
+  }
 
   int count = 0;
   driver.Call<PFN_cuDeviceGetCount_v2000>("cuDeviceGetCount", &count);

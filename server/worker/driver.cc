@@ -20,6 +20,10 @@ Result<Driver> OpenDriver(const std::string& library) {
 #define GPURUN_DRIVER_FUNCTION(name) Bind(handle, #name, driver.name);
 #include "server/worker/driver_functions.inc"
 #undef GPURUN_DRIVER_FUNCTION
+  // The second version came with CUDA 12.8.
+  if (dlsym(handle, "cuEventElapsedTime_v2") == nullptr) {
+    driver.cuEventElapsedTime_v2 = driver.cuEventElapsedTime;
+  }
   return driver;
 }
 
