@@ -188,6 +188,10 @@ CUresult cuCtxGetStreamPriorityRange(Call& call, int* least, int* greatest) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSetLimit(Call& call, CUlimit limit, size_t value) {
+  return call.Ask(wire::SetLimit{limit, value});
+}
+
 CUresult cuCtxSetCacheConfig(Call& call, CUfunc_cache config) {
   const CUresult status = call.Ask(wire::CuCtxSetCacheConfig{config});
   call.client.answers.Clear();  // Occupancy depends on it.

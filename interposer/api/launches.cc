@@ -118,6 +118,8 @@ CUresult Launch(Call& call, const CUlaunchConfig& config, CUfunction handle, voi
   const wire::FunctionAttributes* attributes = nullptr;
   GPURUN_TRY(client.code.GetAttributes(*function, &attributes));
 
+  GPURUN_TRY(stream->status());
+
   LaunchKey key{function->variant(),
                 block,
                 shared_bytes,

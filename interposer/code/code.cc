@@ -24,12 +24,14 @@ CUresult Code::FetchOnce(Map& known, const typename Map::key_type& key,
 
 template <typename Predicate>
 void Code::ForgetModules(Predicate matches) {
-  modules.RemoveIf([&](const Module& module) {
+  const auto forget = [&](const Module& module) {
     if (!matches(module)) return false;
-    for (const auto& [name, function] : module.functions) functions.Remove(function->id);
+    for (const auto& [name, function] : module.functions)
+      functions.Bury(function->id, objects_.graveyard);
     for (const auto& [name, range] : module.globals) objects_.device_memory.Erase(range.start);
     return true;
-  });
+  };
+  modules.BuryIf(forget, objects_.graveyard);
 }
 
 CUresult Code::AddLibrary(Bytes image, bool preserved, const JitArguments& jit, Library** library) {
@@ -68,9 +70,9 @@ void Code::Unload(Library& library) {
   if (library.loaded) {
     connection_.Post(0, wire::UnloadLibrary{library.id});
     ForgetModules([&](const Module& module) { return module.library == &library; });
-    for (const auto& [name, kernel] : library.kernels) kernels.Remove(kernel->id);
+    for (const auto& [name, kernel] : library.kernels) kernels.Bury(kernel->id, objects_.graveyard);
   }
-  libraries.Remove(library.id);
+  libraries.Bury(library.id, objects_.graveyard);
 }
 
 void Code::Unload(Module& module) {

@@ -17,11 +17,15 @@ class Call {
       : client(client), thread(thread), null_stream_(null_stream) {
     client.monitor.lock();
     ++client.stats.calls;
+    ++client.calls_in_progress;
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call() {
     client.connection.SendIfFull();
+    if (--client.calls_in_progress == 0 && !client.timeline.has_open_fences()) {
+      client.objects.graveyard.Clear();
+    }
     client.monitor.unlock();
   }
 

@@ -51,16 +51,16 @@ CUresult Client::Close(Context& context) {
   context.active = false;
   // Work in any context may be using this one's pinned memory.
   pinned.SendHostWrites();
+  objects.streams.ForEach([&](Stream& stream) { stream.ended |= stream.context == &context; });
   GPURUN_TRY(timeline.Await(timeline.FenceEverything()));
 
   const auto is_owned = [&](const auto& object) { return object.context == &context; };
   code.ForgetContext(context);
   pinned.ForgetContext(context);
   staging.ForgetContext(context);
-  objects.streams.RemoveIf(is_owned);
-  objects.events.RemoveIf(is_owned);
+  objects.streams.BuryIf(is_owned, objects.graveyard);
+  objects.events.BuryIf(is_owned, objects.graveyard);
   objects.device_memory.EraseIf([&](const auto& entry) { return is_owned(entry.value); });
-  context.legacy_stream = nullptr;
   context.incarnation = objects.NewIncarnation();
   return connection.Ask(0, wire::CloseContext{context.id});
 }

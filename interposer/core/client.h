@@ -53,6 +53,7 @@ class Client final : private Connection::Listener {
 
   wire::ProcessStats& stats;
   int driver_version = 0;
+  int calls_in_progress = 0;
   Monitor monitor;
   Turnstile context_lifecycle{monitor};
   Objects objects;

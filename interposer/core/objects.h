@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
@@ -53,6 +54,7 @@ struct Stream {
   Context* context = nullptr;
   unsigned flags = 0;
   int priority = 0;
+  bool ended = false;  // Its context is closing. Calls that have waited must look.
 
   // Kept by the timeline.
   bool has_unfenced_work = false;
@@ -67,6 +69,7 @@ struct Stream {
   std::deque<StagedCopy> staged;
   uint64_t staged_bytes = 0;
 
+  CUresult status() const { return ended ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS; }
   bool is_legacy() const { return this == context->legacy_stream; }
   // Whether it is ordered with the legacy stream. That stream itself is.
   bool is_blocking() const { return (flags & CU_STREAM_NON_BLOCKING) == 0; }
@@ -96,6 +99,20 @@ struct PhysicalMemory {
   size_t mappings = 0;
 };
 
+// Keeps removed objects in memory while a waiting call or an open fence may still refer to them.
+// That happens in correct programs: the runtime ends its context at exit whatever other threads do.
+class Graveyard {
+ public:
+  template <typename Node>
+  void Bury(Node node) {
+    nodes_.push_back(std::make_shared<Node>(std::move(node)));
+  }
+  void Clear() { nodes_.clear(); }
+
+ private:
+  std::vector<std::shared_ptr<void>> nodes_;
+};
+
 // Objects keep their place in memory.
 template <typename T>
 class Table {
@@ -117,9 +134,19 @@ class Table {
 
   void Remove(Id id) { objects_.erase(id); }
 
+  template <typename Action>
+  void ForEach(Action action) {
+    for (auto& [id, object] : objects_) action(object);
+  }
+
+  void Bury(Id id, Graveyard& graveyard) { graveyard.Bury(objects_.extract(id)); }
+
   template <typename Predicate>
-  void RemoveIf(Predicate matches) {
-    std::erase_if(objects_, [&](const auto& item) { return matches(item.second); });
+  void BuryIf(Predicate matches, Graveyard& graveyard) {
+    for (auto item = objects_.begin(); item != objects_.end();) {
+      const auto candidate = item++;
+      if (matches(candidate->second)) graveyard.Bury(objects_.extract(candidate));
+    }
   }
 
  private:
@@ -143,6 +170,7 @@ class Objects {
   Table<Event> events;
   Table<PhysicalMemory> physical_memory;
   RangeMap<DeviceBlock> device_memory;
+  Graveyard graveyard;
 
  private:
   // Far above CUDA's special handles, and no valid address.

@@ -34,24 +34,22 @@ CUresult PinnedMemory::Free(Entry& entry) {
   const Id context = entry.value.context->id;
   const uint64_t address = entry.range.start;
   Discard(entry);
-  blocks_.Erase(address);
   return connection_.Ask(context, wire::DestroyMirror{address});
 }
 
 void PinnedMemory::ForgetContext(const Context& context) {
-  blocks_.EraseIf([&](const Entry& entry) {
-    if (entry.value.context != &context) return false;
-    Discard(entry);
-    return true;
-  });
+  const auto is_owned = [&](const Entry& entry) { return entry.value.context == &context; };
+  for (Entry* entry : blocks_.Select(is_owned)) Discard(*entry);
 }
 
-void PinnedMemory::Discard(const Entry& entry) {
-  const PinnedBlock& block = entry.value;
+void PinnedMemory::Discard(Entry& entry) {
+  PinnedBlock& block = entry.value;
+  block.freed = true;
+  block.shadow.reset();
   std::erase(always_reachable_, &block);
-  std::erase(visited_, &block);
   wire::DecommitAddresses(block.pages);
   addresses_.ReturnToWindow(block.pages);
+  objects_.graveyard.Bury(blocks_.Extract(entry.range.start));
 }
 
 CUresult PinnedMemory::AddShadow(Entry& entry) {
@@ -63,7 +61,7 @@ CUresult PinnedMemory::AddShadow(Entry& entry) {
     GPURUN_TRY(connection_.Ask(0, wire::Ping{}));
     block.copies_settled = std::max(block.copies_settled, copies);
   }
-  if (block.shadow) return CUDA_SUCCESS;
+  if (block.shadow || block.freed) return CUDA_SUCCESS;
 
   if (!thread_started_) StartThread("gpurun-mirror", [this] { KeepInStepWhileWorkRuns(); });
   thread_started_ = true;
@@ -74,7 +72,7 @@ CUresult PinnedMemory::AddShadow(Entry& entry) {
 
 CUresult PinnedMemory::MakeAlwaysReachable(Entry& entry) {
   GPURUN_TRY(AddShadow(entry));
-  if (std::exchange(entry.value.always_reachable, true)) return CUDA_SUCCESS;
+  if (entry.value.freed || std::exchange(entry.value.always_reachable, true)) return CUDA_SUCCESS;
   if (GetOptions().trace) {
     Say("every launch now scans " + FormatSize(entry.range.size) + " more of pinned memory");
   }
@@ -148,7 +146,9 @@ bool PinnedMemory::ApplyDeviceWrites(std::span<const wire::Patch> patches) {
 void PinnedMemory::SendChanges(std::span<PinnedBlock* const> blocks) {
   if (blocks.empty()) return;
   std::vector<wire::Patch> changes;
-  for (PinnedBlock* block : blocks) block->shadow->Collect(changes);
+  for (PinnedBlock* block : blocks) {
+    if (block->shadow) block->shadow->Collect(changes);
+  }
   wire::ForEachBatch(changes, [&](std::vector<wire::Patch> patches) {
     connection_.SendAside(wire::PatchMirror{std::move(patches)});
   });

@@ -26,6 +26,7 @@ struct PinnedBlock {
   unsigned flags = 0;
   Range pages;
   std::optional<wire::Shadow> shadow;  // Since a kernel first could reach it.
+  bool freed = false;  // A stale pointer in another thread's launch may have found it.
   bool always_reachable = false;
   unsigned open_visits = 0;
 
@@ -86,7 +87,7 @@ class PinnedMemory {
  private:
   void SendChanges(std::span<PinnedBlock* const> blocks);
   void WriteMirror(uint64_t address, Bytes bytes);
-  void Discard(const Entry& entry);
+  void Discard(Entry& entry);
   [[noreturn]] void KeepInStepWhileWorkRuns();
 
   Monitor& monitor_;

@@ -51,20 +51,22 @@ CUresult Staging::TakeSlot(Stream& stream, uint64_t size, Range* slot) {
     }
   }
   while (true) {
+    GPURUN_TRY(stream.status());
     RangeAllocator& free = pools_[stream.context].free;
     if (const std::optional<Range> taken = free.Take(RoundUp(size, kSlotAlignment), 1)) {
       *slot = *taken;
       return CUDA_SUCCESS;
     }
-    GPURUN_TRY(Grow(*stream.context));
+    GPURUN_TRY(Grow(stream));
   }
 }
 
-CUresult Staging::Grow(const Context& context) {
+CUresult Staging::Grow(const Stream& stream) {
+  const Context& context = *stream.context;
   const std::optional<Range> segment = addresses_.TakeFromWindow(kSegmentBytes);
   if (!segment) return CUDA_ERROR_OUT_OF_MEMORY;
-  const CUresult status =
-      connection_.Ask(context.id, wire::CreateMirror{segment->start, segment->size});
+  CUresult status = connection_.Ask(context.id, wire::CreateMirror{segment->start, segment->size});
+  if (status == CUDA_SUCCESS) status = stream.status();
   if (status != CUDA_SUCCESS) {
     addresses_.ReturnToWindow(*segment);
     return status;

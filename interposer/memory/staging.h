@@ -30,7 +30,7 @@ class Staging {
   };
 
   CUresult TakeSlot(Stream& stream, uint64_t size, Range* slot);
-  CUresult Grow(const Context& context);
+  CUresult Grow(const Stream& stream);
   std::function<void()> Returner(const Context& context, Range slot);
 
   Connection& connection_;

@@ -35,7 +35,9 @@ void EnqueueVisit(Client& client, Stream& stream, PinnedBlock& block, const Comm
   client.pinned.EndVisit(stream, visited);
 }
 
-CUresult UploadPageable(Client& client, Stream& stream, uint64_t device, Range host) {
+CUresult UploadPageable(Client& client, Stream& stream, uint64_t device, Range host,
+                        Blocking blocking) {
+  if (blocking == Blocking::kYes) GPURUN_TRY(client.Synchronize(stream));
   client.timeline.NoteWork(stream);
   if (client.gates.FollowsHostFunction(stream)) GPURUN_TRY(client.Synchronize(stream));
   for (const auto [offset, size] : wire::Chunks(host.size)) {
@@ -61,6 +63,7 @@ void UploadPinned(Client& client, Stream& stream, uint64_t device, Range host, P
     return client.timeline.Enqueue(stream, from_mirror);
   }
   for (const auto [offset, size] : wire::Chunks(host.size)) {
+    if (stream.ended || block.freed) return;
     const Range piece{host.start + offset, size};
     const Bytes data =
         block.shadow ? block.shadow->Snapshot(piece) : Bytes(PointerTo(piece.start), size);
@@ -122,8 +125,9 @@ CUresult Copy(Client& client, Stream& stream, uint64_t to, uint64_t from, uint64
     return CUDA_SUCCESS;
   }
   if (target.on_device) {
-    if (source.pinned == nullptr) return UploadPageable(client, stream, to, source.range);
+    if (source.pinned == nullptr) return UploadPageable(client, stream, to, source.range, blocking);
     UploadPinned(client, stream, to, source.range, source.pinned->value);
+    GPURUN_TRY(stream.status());
     return AwaitIf(blocking, client, stream);
   }
   if (source.on_device) {

@@ -15,6 +15,7 @@ bool WaitsFor(const Stream& stream, const Stream& other) {
 }  // namespace
 
 void Timeline::NoteWork(Stream& stream) {
+  if (stream.ended) return;
   ++work_count_;
   const Context& context = *stream.context;
   if (stream.is_legacy()) {

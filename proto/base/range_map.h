@@ -4,6 +4,7 @@
 #include <iterator>
 #include <map>
 #include <utility>
+#include <vector>
 
 namespace gpurun {
 
@@ -35,6 +36,18 @@ class RangeMap {
   }
 
   void Erase(uint64_t start) { entries_.erase(start); }
+
+  // Removes the entry, which lives on in the result.
+  auto Extract(uint64_t start) { return entries_.extract(start); }
+
+  template <typename Predicate>
+  std::vector<Entry*> Select(Predicate matches) {
+    std::vector<Entry*> selected;
+    for (auto& [start, entry] : entries_) {
+      if (matches(entry)) selected.push_back(&entry);
+    }
+    return selected;
+  }
 
   template <typename Predicate>
   void EraseIf(Predicate matches) {

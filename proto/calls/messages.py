@@ -26,6 +26,8 @@ SESSION = [
                    "greatest_priority": "int32_t"}),
     Message(0x011, "CloseContext", "Ends the context and all that it owns.", {"context": ID}),
     Message(0x012, "SelectContext", "Later commands run in this context.", {"context": ID}),
+    Message(0x013, "SetLimit", "Undone if the lease lacks the memory that it takes.",
+            {"limit": "CUlimit", "value": U64}),
 ]
 
 STREAMS = [

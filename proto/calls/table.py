@@ -42,7 +42,7 @@ CONTEXTS = [
             "cuCtxDestroy_v2", "cuCtxSynchronize", "cuCtxSynchronize_v2", needs=INIT),
     *manual(LOCAL, "cuCtxGetStreamPriorityRange"),
     *forward(0x1100, ROUND_TRIP, "cuCtxGetLimit", pvalue=Out()),
-    *forward(0x1101, ROUND_TRIP, "cuCtxSetLimit"),
+    *manual(ROUND_TRIP, "cuCtxSetLimit"),
     *forward(0x1102, ROUND_TRIP, "cuCtxGetCacheConfig", pconfig=Out()),
     *forward(0x1103, ROUND_TRIP, "cuCtxSetCacheConfig", client_by_hand=True),
     *forward(0x1104, ROUND_TRIP, "cuCtxEnablePeerAccess"),

@@ -14,6 +14,7 @@ add_library(
   objects.cc
   progress.cc
   side_lane.cc
+  stall_watch.cc
   commands/code.cc
   commands/contexts.cc
   commands/copies.cc

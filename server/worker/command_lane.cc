@@ -6,6 +6,7 @@
 
 #include "server/worker/commands/commands.h"
 #include "server/worker/lanes.h"
+#include "server/worker/stall_watch.h"
 
 namespace gpurun::worker {
 namespace {
@@ -21,22 +22,29 @@ constexpr int kWaitPerNap = 16;
 
 class CommandLane {
  public:
-  explicit CommandLane(Session& session) : session_(session), reader_(session.channel) {}
+  explicit CommandLane(Session& session)
+      : session_(session), reader_(session.channel), stall_watch_(session.progress) {}
 
   Result<> Run() {
-    do {
-      while (const std::optional<wire::Frame> frame = reader_.Next()) {
-        const auto handle = [&](const auto& command) { return Handle(command, frame->header); };
-        if (!wire::VisitCommand(*frame, handle)) {
-          return Error{std::string("bad command: ") + wire::NameOf(frame->header.opcode)};
-        }
-      }
+    while (reader_.Fill()) {
+      if (Result<> executed = ExecuteReceived(); !executed) return executed;
       ReportUntilCommandsArrive();
-    } while (reader_.Fill());
+    }
     return {};
   }
 
  private:
+  Result<> ExecuteReceived() {
+    std::lock_guard executing(stall_watch_);
+    while (const std::optional<wire::Frame> frame = reader_.Next()) {
+      const auto handle = [&](const auto& command) { return Handle(command, frame->header); };
+      if (!wire::VisitCommand(*frame, handle)) {
+        return Error{std::string("bad command: ") + wire::NameOf(frame->header.opcode)};
+      }
+    }
+    return {};
+  }
+
   template <typename Command>
   bool Handle(const Command& command, const wire::Header& header) {
     if (session_.started == std::is_same_v<Command, wire::Start>) return false;
@@ -50,7 +58,7 @@ class CommandLane {
 
     const bool one_way = header.request == 0;
     if (status != CUDA_SUCCESS && (one_way || wire::IsSticky(status))) {
-      session_.progress.Fail(session_.objects.current_id(), header.opcode, status);
+      session_.progress.Fail({session_.objects.current_id(), header.opcode, status});
     }
     if (!one_way) {
       reply_.Clear();
@@ -84,6 +92,7 @@ class CommandLane {
 
   Session& session_;
   wire::FrameReader reader_;
+  StallWatch stall_watch_;
   wire::Encoder reply_;
   wire::ScanPace pace_;
   Clock::time_point next_check_;

@@ -50,6 +50,13 @@ CUresult DeviceMemory::GetFree(const Context& context, uint64_t* bytes) {
   return CUDA_SUCCESS;
 }
 
+CUresult DeviceMemory::CheckWithinLimit(const Context& context) {
+  const Result<uint64_t> used = daemon_.MemoryUsed(context.device);
+  if (!used) return CUDA_ERROR_DEVICE_UNAVAILABLE;
+  const uint64_t limit = daemon_.settings().devices.at(context.device).memory_limit;
+  return *used <= limit ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 CUresult DeviceMemory::CreatePhysical(Id id, uint64_t size, CUmemAllocationProp properties) {
   GPURUN_TRY(physicals_.CheckUnused(id));
   properties.win32HandleMetaData = nullptr;

@@ -20,6 +20,10 @@ class DeviceMemory {
   // What the lease could still allocate on the context's device.
   CUresult GetFree(const Context& context, uint64_t* bytes);
 
+  // For calls in which the driver takes memory by itself, which only NVML shows. The caller undoes
+  // its call if this fails.
+  CUresult CheckWithinLimit(const Context& context);
+
   CUresult CreatePhysical(Id id, uint64_t size, CUmemAllocationProp properties);
   CUresult ReleasePhysical(Id id);
   CUresult Map(Range range, uint64_t offset, Id physical);

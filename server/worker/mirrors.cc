@@ -6,8 +6,6 @@
 
 namespace gpurun::worker {
 
-Mirror::~Mirror() { wire::DecommitAddresses(range_); }
-
 CUresult Mirrors::Create(Range range, Id context) {
   const bool whole_pages = range.size != 0 && (range.start | range.size) % wire::kPageBytes == 0;
   if (!whole_pages || !window_.Contains(range)) return CUDA_ERROR_INVALID_VALUE;
@@ -16,9 +14,13 @@ CUresult Mirrors::Create(Range range, Id context) {
   }
   if (!wire::CommitAddresses(range)) return CUDA_ERROR_OUT_OF_MEMORY;
   madvise(PointerTo(range.start), range.size, MADV_HUGEPAGE);  // Fewer pages to fault and pin.
-  auto mirror = std::make_shared<Mirror>(range, context);
-  GPURUN_TRY(Register(range));
+  auto mirror = std::make_shared<Mirror>(Mirror{range, context});
+  const CUresult status = Register(range);
   std::lock_guard lock(mutex_);
+  if (status != CUDA_SUCCESS) {
+    Discard(*mirror);
+    return status;
+  }
   mirrors_.Insert(range, std::move(mirror));
   return CUDA_SUCCESS;
 }
@@ -41,15 +43,24 @@ CUresult Mirrors::Destroy(uint64_t address) {
   }
   GPURUN_TRY(driver_.cuMemHostUnregister(PointerTo(address)));
   std::lock_guard lock(mutex_);
-  always_shared_.erase(mirrors_.FindStart(address)->value.get());
+  Discard(*mirrors_.FindStart(address)->value);
   mirrors_.Erase(address);
   return CUDA_SUCCESS;
 }
 
 void Mirrors::ForgetContext(Id context) {
   std::lock_guard lock(mutex_);
-  std::erase_if(always_shared_, [&](const Mirror* mirror) { return mirror->context_ == context; });
-  mirrors_.EraseIf([&](const auto& entry) { return entry.value->context_ == context; });
+  mirrors_.EraseIf([&](const auto& entry) {
+    if (entry.value->context != context) return false;
+    Discard(*entry.value);
+    return true;
+  });
+}
+
+void Mirrors::Discard(Mirror& mirror) {
+  always_shared_.erase(&mirror);
+  mirror.shadow.reset();
+  madvise(PointerTo(mirror.range.start), mirror.range.size, MADV_DONTNEED);
 }
 
 std::shared_ptr<Mirror> Mirrors::Find(Range range) {
@@ -62,7 +73,7 @@ bool Mirrors::Write(uint64_t address, Bytes bytes) {
   std::lock_guard lock(mutex_);
   const auto* entry = mirrors_.FindAll({address, bytes.size()});
   if (entry == nullptr) return false;
-  if (auto& shadow = entry->value->shadow_) return shadow->Write(address, bytes);
+  if (auto& shadow = entry->value->shadow) return shadow->Write(address, bytes);
   std::ranges::copy(bytes, PointerTo(address));
   return true;
 }
@@ -72,7 +83,7 @@ bool Mirrors::Share(Range range, bool always) {
   const auto* entry = mirrors_.FindAll(range);
   if (entry == nullptr || entry->range.start != range.start) return false;
   Mirror& mirror = *entry->value;
-  if (!mirror.shadow_) mirror.shadow_.emplace(range);
+  if (!mirror.shadow) mirror.shadow.emplace(range);
   if (always) always_shared_.insert(&mirror);
   return true;
 }
@@ -81,16 +92,16 @@ bool Mirrors::Apply(std::span<const wire::Patch> patches) {
   std::lock_guard lock(mutex_);
   return std::ranges::all_of(patches, [&](const wire::Patch& patch) {
     const auto* entry = mirrors_.Find(patch.address);
-    return entry != nullptr && entry->value->shadow_ && entry->value->shadow_->Apply(patch);
+    return entry != nullptr && entry->value->shadow && entry->value->shadow->Apply(patch);
   });
 }
 
 std::vector<wire::Patch> Mirrors::CollectChanges(const std::set<Mirror*>& visited) {
   std::lock_guard lock(mutex_);
   std::vector<wire::Patch> patches;
-  for (Mirror* mirror : always_shared_) mirror->shadow_->Collect(patches);
+  for (Mirror* mirror : always_shared_) mirror->shadow->Collect(patches);
   for (Mirror* mirror : visited) {
-    if (mirror->shadow_) mirror->shadow_->Collect(patches);
+    if (mirror->shadow) mirror->shadow->Collect(patches);
   }
   return patches;
 }

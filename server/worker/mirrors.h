@@ -14,20 +14,12 @@
 
 namespace gpurun::worker {
 
-// Its memory lasts as long as anyone holds it.
-class Mirror {
- public:
-  Mirror(Range range, Id context) : range_(range), context_(context) {}
-  Mirror(const Mirror&) = delete;
-  Mirror& operator=(const Mirror&) = delete;
-  ~Mirror();
-
- private:
-  friend class Mirrors;
-
-  Range range_;
-  Id context_;
-  std::optional<wire::Shadow> shadow_;  // Once kernels may reach it.
+// A fence may still hold one that has been destroyed. It then has no shadow, and its addresses stay
+// readable, so a report cannot fault.
+struct Mirror {
+  Range range;
+  Id context = 0;
+  std::optional<wire::Shadow> shadow;  // Once kernels may reach it. Guarded by the Mirrors' lock.
 };
 
 // Thread-safe. The lock is never held across a driver call or a send, so the side lane cannot be
@@ -55,6 +47,7 @@ class Mirrors {
 
  private:
   CUresult Register(Range range);
+  void Discard(Mirror& mirror);  // Needs the lock.
 
   const Driver& driver_;
   Range window_;

@@ -69,16 +69,19 @@ void Progress::Complete(Id fence) {
   finished_.push_back({fence});
 }
 
-void Progress::Fail(Id context, wire::Opcode command, CUresult status) {
+void Progress::Abandon(Id fence, const wire::Failed& failure) {
+  Fail(failure);
+  Complete(fence);
+}
+
+void Progress::Fail(const wire::Failed& failure) {
   std::lock_guard lock(mutex_);
-  const bool sticky = wire::IsSticky(status);
-  const bool repeats = std::ranges::any_of(failures_, [&](const wire::Failed& failure) {
-    return failure.context == context && failure.status == status;
+  const bool sticky = wire::IsSticky(failure.status);
+  const bool repeats = std::ranges::any_of(failures_, [&](const wire::Failed& queued) {
+    return queued.context == failure.context && queued.status == failure.status;
   });
-  if (!repeats && (sticky || failures_.size() < kMaxQueuedFailures)) {
-    failures_.push_back({context, command, status});
-  }
-  if (sticky) AbandonFences(context);
+  if (!repeats && (sticky || failures_.size() < kMaxQueuedFailures)) failures_.push_back(failure);
+  if (sticky) AbandonFences(failure.context);
 }
 
 void Progress::CheckForFaults(const Context* current) {
@@ -96,7 +99,7 @@ void Progress::CheckForFaults(const Context* current) {
       // Right already, unless a stray kernel overwrote it; the client must not hang even then.
       std::atomic_ref(*stream.marker).store(stream.fences_issued, std::memory_order_release);
     } else if (status != CUDA_ERROR_NOT_READY) {
-      Fail(stream.context->id, wire::Opcode::kFence, status);
+      Fail({stream.context->id, wire::Opcode::kFence, status});
       std::lock_guard lock(mutex_);
       AbandonFences(stream.context->id);
     }

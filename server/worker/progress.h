@@ -37,14 +37,17 @@ class Progress {
   // Destroys the stream once its fences have completed.
   void Retire(const Stream& stream);
 
-  // Unless it succeeds, the caller must Complete the fence.
+  // Unless it succeeds, the caller must Abandon the fence.
   CUresult AddFence(Stream& stream, Id fence, Delivery delivery = {});
 
   // Completes a fence that has nothing to wait for.
   void Complete(Id fence);
 
+  // Completes a fence that could not be placed, after the failure that says why.
+  void Abandon(Id fence, const wire::Failed& failure);
+
   // Queues a failure for the next report. A sticky one completes the context's fences.
-  void Fail(Id context, wire::Opcode command, CUresult status);
+  void Fail(const wire::Failed& failure);
 
   // A faulted stream writes no marker, so this asks the driver. Leaves `current` current.
   void CheckForFaults(const Context* current);

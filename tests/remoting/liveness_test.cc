@@ -48,6 +48,47 @@ TEST_F(LivenessTest, AHostFunctionGetsItsDownloadWhileCodeLoads) {
   EXPECT_EQ(word.Read(), Words{42727});
 }
 
+TEST_F(LivenessTest, AnEventCompletesWhileAnotherStreamsQueueIsFull) {
+  const DeviceWords word;
+  const Stream held;
+  const Stream free;
+  const Event event;
+  CU(Add(word, 1, 0, held));
+  Gate gate(held);
+  CU(cuEventRecord(event, free));
+  for (int i = 0; i < 1500; ++i) CU(Add(word, 1, 1, held));
+  CU(cuEventSynchronize(event));
+  gate.Open();
+  CU(cuStreamSynchronize(held));
+  EXPECT_EQ(word.Read(), Words{1500});
+}
+
+// As at exit, when the runtime ends its context while another thread still uses it.
+TEST(EndOfContextTest, CallsInFlightFailCleanly) {
+  UsePrimaryContext();
+  const Words pageable = Pattern(4 * kMebibyte);
+  for (int round = 0; round < 10; ++round) {
+    CUcontext context = nullptr;
+    CUdeviceptr device = 0;
+    void* pinned = nullptr;
+    const size_t size = pageable.size() * kWord;
+    CU(cuCtxCreate(&context, nullptr, 0, 0));
+    CU(cuMemAlloc(&device, size));
+    CU(cuMemAllocHost(&pinned, size));
+    std::atomic<int> copies = 0;
+    CUresult last = CUDA_SUCCESS;
+    std::thread copier([&] {
+      const void* source = round % 2 == 0 ? pinned : pageable.data();
+      EXPECT_CU(cuCtxSetCurrent(context));
+      while ((last = cuMemcpyHtoD(device, source, size)) == CUDA_SUCCESS) ++copies;
+    });
+    EXPECT_TRUE(Eventually([&] { return copies > 0; }));
+    EXPECT_CU(cuCtxDestroy(context));
+    copier.join();
+    EXPECT_EQ(last, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  }
+}
+
 // Random copies, kernels and host functions over streams that events chain into one order, beside
 // the same steps on plain vectors.
 class RandomProgram : public CudaTest, public testing::WithParamInterface<int> {

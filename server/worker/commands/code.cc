@@ -15,6 +15,11 @@ CUresult LoadModule(Session& session, Id id, Bytes image, JitOptions& options) {
   Module module{.context = session.objects.current->id};
   GPURUN_TRY(session.driver.cuModuleLoadDataEx(&module.handle, image.data(), options.size(),
                                                options.names(), options.values()));
+  if (const CUresult status = session.device_memory.CheckWithinLimit(*session.objects.current);
+      status != CUDA_SUCCESS) {
+    session.driver.cuModuleUnload(module.handle);
+    return status;
+  }
   session.objects.modules.Add(id, module);
   return CUDA_SUCCESS;
 }

@@ -154,4 +154,15 @@ CUresult Execute(Session& session, const wire::SelectContext& request) {
   return status;
 }
 
+CUresult Execute(Session& session, const wire::SetLimit& request) {
+  GPURUN_TRY(session.objects.RequireCurrent());
+  size_t before = 0;
+  GPURUN_TRY(session.driver.cuCtxGetLimit(&before, request.limit));
+  GPURUN_TRY(session.driver.cuCtxSetLimit(request.limit, request.value));
+  if (request.value <= before) return CUDA_SUCCESS;
+  const CUresult status = session.device_memory.CheckWithinLimit(*session.objects.current);
+  if (status != CUDA_SUCCESS) session.driver.cuCtxSetLimit(request.limit, before);
+  return status;
+}
+
 }  // namespace gpurun::worker

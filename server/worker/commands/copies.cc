@@ -44,8 +44,9 @@ CUresult Execute(Session& session, const wire::Upload& request) {
 
 CUresult Execute(Session& session, const wire::Download& request) {
   const CUresult status = StartDownload(session, request);
-  if (status != CUDA_SUCCESS && request.fence != 0) session.progress.Complete(request.fence);
-  return status;
+  if (status == CUDA_SUCCESS || request.fence == 0) return status;
+  session.progress.Abandon(request.fence, {session.objects.current_id(), request.kOpcode, status});
+  return CUDA_SUCCESS;
 }
 
 CUresult Execute(Session& session, const wire::CopyOnDevice& request) {

@@ -11,8 +11,10 @@ CUresult PlaceFence(Session& session, Id stream_id, Id fence, Delivery delivery 
   CUresult status = session.objects.streams.Find(stream_id, &stream);
   if (status == CUDA_SUCCESS)
     status = session.progress.AddFence(*stream, fence, std::move(delivery));
-  if (status != CUDA_SUCCESS) session.progress.Complete(fence);
-  return status;
+  if (status != CUDA_SUCCESS) {
+    session.progress.Abandon(fence, {session.objects.current_id(), wire::Fence::kOpcode, status});
+  }
+  return CUDA_SUCCESS;
 }
 
 }  // namespace

@@ -148,6 +148,16 @@ TEST_F(PinnedTest, OneBufferServesRoundAfterRound) {
   }
 }
 
+TEST_F(PinnedTest, ASynchronousPageableUploadFirstWaitsForItsStream) {
+  const DeviceWords source(Words{7});
+  const DeviceWords target;
+  PinnedWords landing;
+  const uint32_t pageable = 1;
+  CU(cuMemcpyDtoHAsync(landing, source, kWord, nullptr));
+  CU(cuMemcpyHtoD(target, &pageable, kWord));
+  EXPECT_EQ(landing.Read(), Words{7});
+}
+
 TEST_F(PinnedTest, SynchronousUploadHasReadItsSourceOnReturn) {
   Gate gate(nullptr);
   pinned_.Write(data_);

@@ -35,7 +35,10 @@ def test_released_messages_keep_their_layout(api):
         (manual(Kind.LOCAL, "cuInit", "cuInit"), "the call cuInit stands 2 times"),
         (forward(0x9000, Kind.CACHED, "cuCtxGetLimit"), "the pointer pvalue needs a role"),
         (forward(0x9000, Kind.CACHED, "cuCtxGetLimit", typo=Out()), "has no parameter typo"),
-        (forward(MESSAGES[0].opcode, Kind.CACHED, "cuCtxSetLimit"), "the opcode 0x1 stands 2"),
+        (
+            forward(MESSAGES[0].opcode, Kind.CACHED, "cuCtxSetCacheConfig"),
+            "the opcode 0x1 stands 2",
+        ),
     ],
 )
 def test_a_mistake_in_the_table_stops_generation(api, calls, complaint):

@@ -93,6 +93,29 @@ TEST_F(CommandsTest, AllocationsStopAtTheLimitAndEndWithTheirContext) {
   EXPECT_EQ(used_, kLimit);
 }
 
+TEST_F(CommandsTest, AStackThatTakesTheLeaseOverItsLimitIsUndone) {
+  const auto stack_bytes = [&] {
+    wire::CuCtxGetLimit::Reply reply;
+    EXPECT_EQ(Execute(session_, wire::CuCtxGetLimit{CU_LIMIT_STACK_SIZE}, reply), CUDA_SUCCESS);
+    return reply.pvalue;
+  };
+  EXPECT_EQ(Run(wire::SetLimit{CU_LIMIT_STACK_SIZE, 2048}), CUDA_SUCCESS);
+  TheWorker().ledger.used += kLimit;  // As NVML would report.
+  EXPECT_EQ(Run(wire::SetLimit{CU_LIMIT_STACK_SIZE, 65536}), CUDA_ERROR_OUT_OF_MEMORY);
+  TheWorker().ledger.used -= kLimit;
+  EXPECT_EQ(stack_bytes(), 2048U);
+}
+
+TEST_F(CommandsTest, AFenceOnADestroyedMirrorLeavesItsSuccessorAlone) {
+  const uint64_t device = AddressFrom(wire::Allocate{8});
+  ASSERT_EQ(Run(wire::CreateMirror{kWindow, 4096}), CUDA_SUCCESS);
+  ASSERT_EQ(Run(wire::FenceMirror{kStream, /*fence=*/10, kWindow}), CUDA_SUCCESS);
+  ASSERT_EQ(Run(wire::DestroyMirror{kWindow}), CUDA_SUCCESS);
+  ASSERT_EQ(Run(wire::CreateMirror{kWindow, 4096}), CUDA_SUCCESS);
+  session_.progress.Report();
+  EXPECT_EQ(Run(wire::Upload{kStream, device, kWindow, 8, BytesOf(device)}), CUDA_SUCCESS);
+}
+
 TEST_F(CommandsTest, APrimaryContextOpensOnlyOnce) {
   EXPECT_EQ(Open(10, 11), CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE);
   EXPECT_EQ(used_, kContextBytes);
