@@ -8,9 +8,9 @@ target_compile_definitions(
 
 add_custom_command(
   OUTPUT fallbacks.cc tables.cc link_stub.c
-  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generate.py
-          --include-dir ${GPURUN_CUDA_ROOT}/include --compiler ${CMAKE_CXX_COMPILER}
-          --output-dir ${CMAKE_CURRENT_BINARY_DIR}
+  COMMAND Python3::Interpreter -B -m proto.abi.generate --include-dir ${GPURUN_CUDA_ROOT}/include
+          --compiler ${CMAKE_CXX_COMPILER} --output-dir ${CMAKE_CURRENT_BINARY_DIR}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   DEPENDS generate.py cuda_headers.py ${GPURUN_CUDA_ROOT}/include/cuda.h
   COMMENT "Generating the driver API's tables")
 add_custom_target(gpurun_abi_sources DEPENDS fallbacks.cc tables.cc link_stub.c)
