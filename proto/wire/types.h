@@ -70,6 +70,7 @@ struct LaunchAttribute {
   uint32_t id = 0;
   std::array<std::byte, 32> value{};
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the implied 0 for a pointer.
   auto operator<=>(const LaunchAttribute&) const = default;
 };
 
