@@ -35,13 +35,10 @@ def parse_arguments() -> argparse.Namespace:
 def measure(rig: Rig, names: list[str], rounds: int) -> table.Samples:
     samples: table.Samples = {}
     for name in names:
-        trials = list(BENCHMARKS[name](rig).items())
         for number in range(1, rounds + 1):
             print(f"{name}: round {number} of {rounds}", file=sys.stderr)
-            for way, trial in trials:
-                for metric, value in trial().items():
-                    samples.setdefault((metric, way), []).append(value)
-            trials.reverse()  # No way always runs first.
+            for key, value in BENCHMARKS[name](rig, number).items():
+                samples.setdefault(key, []).append(value)
     return samples
 
 

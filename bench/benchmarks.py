@@ -1,9 +1,11 @@
 """What is measured, and the targets that the measurements are held against."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from statistics import median
 
 from harness.installation import WORKLOADS, Installation, Server
 from harness.jobs import steady_step_seconds
@@ -32,8 +34,8 @@ class Rig:
         }
 
 
-# One run of one program. Its figures go into the column that the trial is filed under.
-Trial = Callable[[], dict[Metric, float]]
+# What one round of a benchmark found, by metric and by the way in which the program ran.
+Figures = dict[tuple[Metric, str], float]
 
 LAUNCH = Metric("launch, 600 parameter bytes, amortised", "µs")
 ROUND_TRIP = Metric("round trip", "µs")
@@ -55,35 +57,47 @@ def step_metric(model: str) -> Metric:
     return Metric(f"{model} training step", "ms")
 
 
-def run_micro(command: Command) -> dict[Metric, float]:
-    (figures,) = command.run(TIMEOUT).check().records()
-    return {metric: figures[key] for key, metric in MICRO_METRICS.items() if key in figures}
+def in_turn(ways: Iterable[str], turn: int) -> list[str]:
+    """No way always runs first."""
+    return sorted(ways, reverse=turn % 2 == 1)
 
 
-def run_training(command: Command) -> dict[Metric, float]:
-    (job,) = command.run(TIMEOUT).check().records()
-    return {step_metric(job["job"]): steady_step_seconds(job) * 1000}
-
-
-def micro(rig: Rig) -> dict[str, Trial]:
+def micro(rig: Rig, round_number: int) -> Figures:
     options = ["--quick"] if rig.quick else []
     libexec = rig.installation.libexec
     commands = rig.both_ways(libexec("bench-cuda"), *options)
     commands["raw TCP"] = rig.installation.command(libexec("bench-link"), *options)
-    return {way: partial(run_micro, command) for way, command in commands.items()}
+    figures = {}
+    for way in in_turn(commands, round_number):
+        (printed,) = commands[way].run(TIMEOUT).check().records()
+        figures |= {
+            (MICRO_METRICS[key], way): printed[key] for key in printed if key in MICRO_METRICS
+        }
+    return figures
 
 
-def training(model: str, steps: int, rig: Rig) -> dict[str, Trial]:
-    steps = steps // 4 if rig.quick else steps
-    argv = sys.executable, WORKLOADS / "torch_train.py", model, f"--steps={steps}"
-    return {way: partial(run_training, command) for way, command in rig.both_ways(*argv).items()}
+def training(model: str, steps: int, rig: Rig, round_number: int) -> Figures:
+    """Both programs stay alive and take short turns, since a shared machine's speed drifts."""
+    argv = sys.executable, WORKLOADS / "torch_train.py", model, f"--steps={steps}", "--on-demand"
+    with ExitStack() as running:
+        commands = rig.both_ways(*argv)
+        programs = {way: running.enter_context(each.start()) for way, each in commands.items()}
+        for program in programs.values():
+            program.ask("warm up", TIMEOUT)
+        seconds: dict[str, list[float]] = {way: [] for way in programs}
+        for turn in range(4 if rig.quick else 16):
+            for way in in_turn(programs, round_number + turn):
+                seconds[way].append(steady_step_seconds(programs[way].ask("train", TIMEOUT)))
+        for program in programs.values():
+            program.wait(TIMEOUT).check()
+    return {(step_metric(model), way): median(each) * 1000 for way, each in seconds.items()}
 
 
-BENCHMARKS: dict[str, Callable[[Rig], dict[str, Trial]]] = {
+BENCHMARKS: dict[str, Callable[[Rig, int], Figures]] = {
     "micro": micro,
-    "mlp": partial(training, "mlp", 1000),
-    "transformer": partial(training, "transformer", 200),
-    "resnet50": partial(training, "resnet50", 32),
+    "mlp": partial(training, "mlp", 100),
+    "transformer": partial(training, "transformer", 20),
+    "resnet50": partial(training, "resnet50", 4),
 }
 
 

@@ -11,8 +11,9 @@ using namespace std::chrono_literals;
 
 constexpr size_t kBatchBytes = 64 * kKiB;
 
-// The longest that a command lies in the buffer.
-constexpr auto kTick = 250us;
+// The longest that a command lies in the buffer. Each tick that sends also wakes the worker, so
+// shorter ones slow a host-bound program.
+constexpr auto kTick = 500us;
 
 // The timer goes on for this long without work, so that a busy program need not wake it.
 constexpr int kIdleTicks = 20;

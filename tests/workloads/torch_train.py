@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from typing import Callable
 
 import torch
@@ -37,9 +38,12 @@ def main() -> None:
     parser.add_argument("models", nargs="+", choices=TASKS)
     parser.add_argument("--steps", type=int, default=4)
     parser.add_argument("--device", type=torch.device, default="cuda")
+    parser.add_argument("--on-demand", action="store_true", help="run a job for each input line")
     args = parser.parse_args()
     for name in args.models:
-        job.run(name, training_step(name, args.device), args.steps)
+        step = training_step(name, args.device)
+        for _ in sys.stdin if args.on_demand else range(1):
+            job.run(name, step, args.steps)
 
 
 if __name__ == "__main__":
