@@ -80,8 +80,8 @@ Result<std::chrono::milliseconds> ParseDuration(const std::string& text) {
 
 Result<uint32_t> ParseCount(const std::string& text) {
   uint32_t count = 0;
-  if (absl::SimpleAtoi(text, &count) && count > 0) return count;
-  return Error{"'" + text + "' is not a count; write a whole number from 1"};
+  if (absl::SimpleAtoi(text, &count) && count > 0 && count <= 4096) return count;
+  return Error{"'" + text + "' is not a count; write a whole number from 1 to 4096"};
 }
 
 Result<bool> ParseSwitch(const std::string& text) {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 
 #include "client_cli/common/report.h"
@@ -29,6 +30,7 @@ constexpr std::chrono::seconds kGracePeriod(5);
 constexpr milliseconds kTreeCheckInterval(100);
 constexpr milliseconds kForever(-1);
 
+constexpr const char* kVisibleDevicesVariable = "CUDA_VISIBLE_DEVICES";
 constexpr const char* kKeeperDied = "gpurun-keeper, the process that holds the lease, has died";
 
 void Say(std::string_view message) { Report("gpurun", message); }
@@ -144,6 +146,13 @@ class Supervisor {
   RunStats stats_;
 };
 
+// "0,1,2".
+std::string FirstOrdinals(uint32_t count) {
+  std::string list = "0";
+  for (uint32_t ordinal = 1; ordinal < count; ++ordinal) list += "," + std::to_string(ordinal);
+  return list;
+}
+
 Result<Environment> CommandEnvironment(const RunOptions& options, const RunDir& run_dir,
                                        bool server_is_embedded) {
   Environment environment = Environment::Inherited();
@@ -152,8 +161,11 @@ Result<Environment> CommandEnvironment(const RunOptions& options, const RunDir& 
   }
   environment.Set(wire::kRunDirVariable, run_dir.path());
   if (options.trace) environment.Set(wire::kTraceVariable, "1");
-  // The embedded server chooses among this machine's GPUs by it, and a lease numbers its own anew.
-  if (server_is_embedded) environment.Unset("CUDA_VISIBLE_DEVICES");
+  // PyTorch counts this machine's GPUs with NVML unless the list is shorter, and then fails on
+  // those outside the lease. The embedded server has used the user's list to choose among them.
+  if (server_is_embedded || std::getenv(kVisibleDevicesVariable) == nullptr) {
+    environment.Set(kVisibleDevicesVariable, FirstOrdinals(options.lease.num_gpus));
+  }
   return environment;
 }
 

@@ -43,3 +43,10 @@ def test_four_quarters_train_side_by_side(server):
         assert losses[0] > losses[1] > losses[2]
         for job in jobs:
             job.wait(TIMEOUT).check()
+
+
+def test_pytorch_starts_on_a_host_that_has_more_gpus_than_the_lease(build):
+    # PyTorch finds the host's NVML, which shows all four.
+    program = "import torch; print(torch.cuda.device_count(), torch.ones(1).cuda().item())"
+    command = build.direct(build.bin("gpurun"), sys.executable, "-c", program, softgpu="count=4")
+    assert command.with_env(GPURUN_SOFTGPU="count=4").run(TIMEOUT).check().stdout == "1 1.0\n"
