@@ -67,7 +67,7 @@ def micro(rig: Rig, round_number: int) -> Figures:
     libexec = rig.installation.libexec
     commands = rig.both_ways(libexec("bench-cuda"), *options)
     commands["raw TCP"] = rig.installation.command(libexec("bench-link"), *options)
-    figures = {}
+    figures: Figures = {}
     for way in in_turn(commands, round_number):
         (printed,) = commands[way].run(TIMEOUT).check().records()
         figures |= {
