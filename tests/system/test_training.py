@@ -83,3 +83,16 @@ def test_the_same_work_reaches_the_device(request, name):
     runs = request.getfixturevalue(name)
     assert len(runs.direct_record) > 100
     assert runs.remote_record == runs.direct_record
+
+
+def test_corners_of_pytorch_on_two_gpus_with_expandable_segments(build):
+    with build.serve("count=2") as server:
+        command = server.gpurun("--num-gpus=2", sys.executable, WORKLOADS / "torch_tour.py")
+        outcome = command.with_env(PYTORCH_ALLOC_CONF="expandable_segments:True").run(TIMEOUT)
+    assert {job["job"]: job["results"][-1] for job in outcome.check().records()} == {
+        "fft": pytest.approx(548.439),  # This and the last are the CPU's.
+        "loader_with_forked_workers": 510,
+        "side_stream": 1020,
+        "last_gpu": 766,
+        "half_precision": pytest.approx(16596.25, rel=1e-3),
+    }

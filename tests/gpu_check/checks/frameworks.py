@@ -60,6 +60,7 @@ CHECKS = [
         ),
         time_limit=120,
     ),
+    Check("torch.tour", Comparison(TORCH, "torch_tour.py")),
     Check("torch.16-bit-gemm", Comparison(TORCH, "torch_gemm.py", "--size=64 --steps=2"), 90),
     Check(
         "torch.large-models",
