@@ -1,7 +1,8 @@
 # Builds ordinary CUDA programs, for tests and benchmarks.
 
-# Machine code for the H100, and PTX for every GPU that CUDA 13 supports.
-set(GPURUN_GPU_TARGETS -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_90,code=sm_90)
+# Machine code for the A100 and the H100, and PTX for every GPU that CUDA 13 supports.
+set(GPURUN_GPU_TARGETS -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_80,code=sm_80
+                       -gencode=arch=compute_90,code=sm_90)
 
 # gpurun_nvcc(OUTPUT SOURCE OPTIONS...): OUTPUT is an absolute path.
 function(gpurun_nvcc output source)

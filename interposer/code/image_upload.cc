@@ -22,8 +22,7 @@ std::vector<Bytes> UsefulParts(Bytes image, std::span<const Device> devices,
   const bool alike =
       std::ranges::all_of(devices, [&](const Device& each) { return ArchitectureOf(each) == sm; });
   if (!alike || image::FormatOf(image) != image::Format::kFatbin) return {image};
-  // Whether to take PTX before machine code is the server's driver's choice.
-  Result<image::TrimmedFatbin> result = image::Trim(image, sm, image::KeepPtx::kAlways);
+  Result<image::TrimmedFatbin> result = image::Trim(image, sm);
   if (!result) return {image};  // The server will refuse it.
   trimmed = std::move(*result);
   std::vector<Bytes> parts = {trimmed.header};

@@ -69,32 +69,18 @@ uint32_t Canonical(uint32_t sm) { return sm == 101 ? 110 : sm; }
 
 bool SameFamily(uint32_t a, uint32_t b) { return Canonical(a) / 10 == Canonical(b) / 10; }
 
-// NVIDIA does not promise binary compatibility to or from these.
-bool IsTegra(uint32_t sm) { return sm == 72 || sm == 87 || sm == 88 || Canonical(sm) == 110; }
-
-bool IsSureToRun(const FatbinEntry& entry, uint32_t sm) {
-  if (entry.kind != EntryKind::kElf || !Suits(entry, sm)) return false;
-  return entry.sm == sm || (!IsTegra(entry.sm) && !IsTegra(sm));
-}
-
 bool IsOfKnownKind(const FatbinEntry& entry) {
   return entry.kind == EntryKind::kPtx || entry.kind == EntryKind::kElf;
 }
 
-// Which of several suitable cubins is best is left to the driver.
-std::vector<Bytes> RecordsToKeep(const std::vector<FatbinEntry>& entries, uint32_t sm,
-                                 KeepPtx keep_ptx) {
+// Which suitable entry is best is left to the driver, which may even be told to prefer PTX.
+std::vector<Bytes> RecordsToKeep(const std::vector<FatbinEntry>& entries, uint32_t sm) {
   // An entry that we do not understand might refer to the others.
   const bool keep_all = !std::ranges::all_of(entries, IsOfKnownKind);
-  const bool needs_ptx =
-      keep_ptx == KeepPtx::kAlways ||
-      std::ranges::none_of(entries, [sm](const auto& entry) { return IsSureToRun(entry, sm); });
 
   std::vector<Bytes> records;
   for (const FatbinEntry& entry : entries) {
-    if (keep_all || (Suits(entry, sm) && (entry.kind == EntryKind::kElf || needs_ptx))) {
-      records.push_back(entry.record);
-    }
+    if (keep_all || Suits(entry, sm)) records.push_back(entry.record);
   }
   // The driver must still say that there is no code for this GPU, not that the image is invalid.
   if (records.empty() && !entries.empty()) {
@@ -154,13 +140,13 @@ std::vector<std::byte> TrimmedFatbin::Join() const {
   return fatbin;
 }
 
-Result<TrimmedFatbin> Trim(Bytes fatbin, uint32_t sm, KeepPtx keep_ptx) {
+Result<TrimmedFatbin> Trim(Bytes fatbin, uint32_t sm) {
   const auto entries = ListEntries(fatbin);
   if (!entries) return entries.error();
 
   auto header = ReadUnchecked<FatbinHeader>(fatbin.data());
   TrimmedFatbin trimmed = {.header = {fatbin.begin(), fatbin.begin() + header.header_size},
-                           .records = RecordsToKeep(*entries, sm, keep_ptx)};
+                           .records = RecordsToKeep(*entries, sm)};
   header.body_size = 0;
   for (Bytes record : trimmed.records) header.body_size += record.size();
   std::ranges::copy(BytesOf(header), trimmed.header.begin());

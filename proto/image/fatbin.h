@@ -37,12 +37,7 @@ bool Suits(const FatbinEntry& entry, uint32_t sm);
 // The newest and most specific entry of that kind that suits the GPU, or null.
 const FatbinEntry* BestEntry(const std::vector<FatbinEntry>& entries, EntryKind kind, uint32_t sm);
 
-enum class KeepPtx : uint8_t {
-  kAsFallback,  // Only if no machine code is sure to fit.
-  kAlways,      // For a driver that prefers PTX, as under CUDA_FORCE_PTX_JIT.
-};
-
-// A fatbin without the entries that the GPU's driver would not choose, as pieces to be joined: a
+// A fatbin without the entries that the GPU cannot use, as pieces to be joined: a
 // new header, then records of the original. Nothing is decompressed. In doubt an entry stays.
 struct TrimmedFatbin {
   std::vector<std::byte> header;
@@ -50,6 +45,6 @@ struct TrimmedFatbin {
 
   std::vector<std::byte> Join() const;
 };
-Result<TrimmedFatbin> Trim(Bytes fatbin, uint32_t sm, KeepPtx keep_ptx = KeepPtx::kAsFallback);
+Result<TrimmedFatbin> Trim(Bytes fatbin, uint32_t sm);
 
 }  // namespace gpurun::image

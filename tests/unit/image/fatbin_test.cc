@@ -27,25 +27,18 @@ std::string Targets(Bytes fatbin) {
   return targets;
 }
 
-std::string KeptFor(uint32_t sm, KeepPtx keep_ptx = KeepPtx::kAsFallback) {
-  return Targets(Trim(Fatbin(), sm, keep_ptx)->Join());
-}
+std::string KeptFor(uint32_t sm) { return Targets(Trim(Fatbin(), sm)->Join()); }
 
 TEST(Fatbin, ListsItsEntries) {
   EXPECT_EQ(Targets(Fatbin()), "sm_80 compute_80 sm_86 sm_90a compute_90a sm_100f compute_100f");
 }
 
-TEST(Fatbin, TrimKeepsOnlyMachineCodeWhenSomeIsSureToRun) {
-  EXPECT_EQ(KeptFor(80), "sm_80");
-  EXPECT_EQ(KeptFor(89), "sm_80 sm_86");
-  EXPECT_EQ(KeptFor(90), "sm_90a");
-  EXPECT_EQ(KeptFor(103), "sm_100f");
-}
-
-TEST(Fatbin, TrimKeepsPtxOtherwise) {
+TEST(Fatbin, TrimKeepsWhatTheGpuCanRunOrCompile) {
+  EXPECT_EQ(KeptFor(80), "sm_80 compute_80");
+  EXPECT_EQ(KeptFor(89), "sm_80 compute_80 sm_86");
+  EXPECT_EQ(KeptFor(90), "compute_80 sm_90a compute_90a");
+  EXPECT_EQ(KeptFor(103), "compute_80 sm_100f compute_100f");
   EXPECT_EQ(KeptFor(120), "compute_80");
-  EXPECT_EQ(KeptFor(87), "sm_80 compute_80 sm_86");
-  EXPECT_EQ(KeptFor(90, KeepPtx::kAlways), "compute_80 sm_90a compute_90a");
 }
 
 TEST(Fatbin, TrimLeavesOneUnsuitableEntryRatherThanNone) {
