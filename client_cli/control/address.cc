@@ -5,8 +5,6 @@
 #include <absl/strings/str_split.h>
 #include <arpa/inet.h>
 
-#include <algorithm>
-
 #include "proto/transport/socket.h"
 
 namespace gpurun::cli {
@@ -15,12 +13,6 @@ namespace {
 bool IsIpv6Address(const std::string& host) {
   in6_addr address;
   return inet_pton(AF_INET6, host.substr(0, host.find('%')).c_str(), &address) == 1;
-}
-
-bool IsHostName(const std::string& host) {
-  return !host.empty() && std::ranges::all_of(host, [](char letter) {
-    return absl::ascii_isalnum(letter) || letter == '.' || letter == '-' || letter == '_';
-  });
 }
 
 }  // namespace
@@ -34,7 +26,7 @@ Result<Address> ParseAddress(const std::string& text) {
   Address address{text.substr(0, colon)};
   const bool in_brackets = address.host.starts_with('[') && address.host.ends_with(']');
   if (in_brackets) address.host = address.host.substr(1, address.host.size() - 2);
-  if (in_brackets ? !IsIpv6Address(address.host) : !IsHostName(address.host)) {
+  if (in_brackets ? !IsIpv6Address(address.host) : !transport::IsHostName(address.host)) {
     return Error{"'" + text + "' is not an address; write it like gpu1:56001 or [fd00::1]:56001"};
   }
   if (colon == std::string::npos) return address;

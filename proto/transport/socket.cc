@@ -77,6 +77,12 @@ std::string FormatAddress(const std::string& host, uint16_t port) {
   return (is_ipv6 ? '[' + host + ']' : host) + ':' + std::to_string(port);
 }
 
+bool IsHostName(std::string_view host) {
+  constexpr std::string_view kAllowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
+  return !host.empty() && host.find_first_not_of(kAllowed) == std::string_view::npos;
+}
+
 Result<UniqueFd> ConnectTcp(const std::string& host, uint16_t port, Deadline deadline) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;

@@ -17,6 +17,9 @@ using Deadline = Clock::time_point;
 // "host:port", with brackets around an IPv6 address.
 std::string FormatAddress(const std::string& host, uint16_t port);
 
+// Whether it has only the characters of a DNS name or an IPv4 address.
+bool IsHostName(std::string_view host);
+
 // Tries each address of `host` in turn. The error gives only the cause.
 Result<UniqueFd> ConnectTcp(const std::string& host, uint16_t port, Deadline deadline);
 

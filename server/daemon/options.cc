@@ -4,6 +4,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "proto/transport/socket.h"
+
 namespace gpurun::daemon {
 namespace {
 
@@ -49,7 +51,7 @@ void AddNetworkOptions(CLI::App& app, Options& options) {
   AddOption(app, "--advertise", "HOST", "Name or address by which clients reach this server",
             [&](const std::string& value) {
               options.advertise = value;
-              const bool is_host = support::IsIpAddress(value) || support::IsHostName(value);
+              const bool is_host = support::IsIpAddress(value) || transport::IsHostName(value);
               return is_host && !support::IsWildcard(value)
                          ? ""
                          : "'" + value + "' is not one host's name or IP address, without a port";

@@ -1,12 +1,10 @@
 #include "server/support/address.h"
 
-#include <absl/strings/ascii.h>
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <climits>
@@ -75,7 +73,7 @@ absl::StatusOr<HostPort> HostPort::Parse(std::string_view text) {
   if (address.host.starts_with('[') && address.host.ends_with(']')) {
     address.host = address.host.substr(1, address.host.size() - 2);
     if (!IsIpAddress(address.host)) return bad;
-  } else if (!IsHostName(address.host)) {
+  } else if (!transport::IsHostName(address.host)) {
     return bad;
   }
   return address;
@@ -87,12 +85,6 @@ bool IsIpAddress(const std::string& host) {
   in6_addr address{};
   return inet_pton(AF_INET, host.c_str(), &address) == 1 ||
          inet_pton(AF_INET6, host.c_str(), &address) == 1;
-}
-
-bool IsHostName(std::string_view host) {
-  return !host.empty() && std::ranges::all_of(host, [](char letter) {
-    return absl::ascii_isalnum(letter) || letter == '.' || letter == '-' || letter == '_';
-  });
 }
 
 absl::StatusOr<std::string> Resolve(const std::string& host) {

@@ -21,7 +21,6 @@ struct HostPort {
 };
 
 bool IsIpAddress(const std::string& host);
-bool IsHostName(std::string_view host);
 
 // Whether the IP address stands for all of the machine's addresses.
 inline bool IsWildcard(std::string_view ip) { return ip == "0.0.0.0" || ip == "::"; }

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "proto/transport/crypto.h"
+#include "proto/transport/socket.h"
 #include "server/daemon/security/random.h"
 #include "server/support/address.h"
 #include "server/support/files.h"
@@ -177,7 +178,7 @@ absl::StatusOr<TlsIdentity> IssueIdentity(const fs::path& ca_certificate_file,
   for (const std::string& host : std::set(hosts.begin(), hosts.end())) {
     if (support::IsIpAddress(host)) {
       absl::StrAppend(&names, ",IP:", host);
-    } else if (support::IsHostName(host)) {
+    } else if (transport::IsHostName(host)) {
       absl::StrAppend(&names, ",DNS:", host);
     }
   }
