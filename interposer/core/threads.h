@@ -1,7 +1,6 @@
-// The program's threads, and the interposer's own.
+// What the interposer keeps for each thread.
 #pragma once
 
-#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -28,8 +27,5 @@ struct ThreadState {
 
 // Unlike a plain thread_local, the main thread's outlives exit handlers, which call CUDA.
 ThreadState& ThisThread();
-
-// Starts a detached thread that takes none of the program's signals.
-void StartThread(const char* name, std::function<void()> body);
 
 }  // namespace gpurun::interposer

@@ -2,7 +2,7 @@
 
 #include "interposer/core/diagnostics.h"
 #include "interposer/core/options.h"
-#include "interposer/core/threads.h"
+#include "proto/base/thread.h"
 
 namespace gpurun::interposer {
 namespace {

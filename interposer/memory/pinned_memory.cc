@@ -4,7 +4,7 @@
 
 #include "interposer/core/diagnostics.h"
 #include "interposer/core/options.h"
-#include "interposer/core/threads.h"
+#include "proto/base/thread.h"
 #include "proto/wire/region.h"
 
 namespace gpurun::interposer {

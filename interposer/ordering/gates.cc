@@ -1,6 +1,7 @@
 #include "interposer/ordering/gates.h"
 
 #include "interposer/core/threads.h"
+#include "proto/base/thread.h"
 
 namespace gpurun::interposer {
 

@@ -1,6 +1,7 @@
 // Device memory, and host memory that is pinned or registered.
 #include <utility>
 
+#include "proto/base/range_map.h"
 #include "server/softgpu/api/call.h"
 
 namespace gpurun::softgpu {
@@ -25,8 +26,6 @@ Region Release(Driver& driver, uint64_t address, Kind kind,
   driver.memory.Remove(address);
   return region;
 }
-
-uint64_t AddressOf(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
 const Region& HostRegion(Driver& driver, const void* pointer) {
   const Region& region = Deref(driver.memory.Find(AddressOf(pointer)));

@@ -1,12 +1,12 @@
 #include "server/softgpu/work/scheduler.h"
 
-#include <pthread.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
-#include <csignal>
 #include <thread>
 #include <utility>
+
+#include "proto/base/thread.h"
 
 namespace gpurun::softgpu {
 namespace {
@@ -136,23 +136,12 @@ void Scheduler::SetAlarm() {
   if (sleeping_threads_ > 0) {
     wake_thread_.notify_one();
   } else {
-    StartThread();
+    StartThread("softgpu", [this] { RunThread(); });
   }
   thread_waking_ = true;
 }
 
-void Scheduler::StartThread() {
-  // The thread inherits a full mask, which leaves the program's signals to the program's threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread([this] { RunThread(); }).detach();
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
-
 void Scheduler::RunThread() {
-  pthread_setname_np(pthread_self(), "softgpu");
   prctl(PR_SET_TIMERSLACK, 1);
   mutex_.lock();
   thread_waking_ = false;

@@ -104,7 +104,6 @@ class Scheduler {
   void SetAlarm();
   Time NextDue() const;
 
-  void StartThread();
   [[noreturn]] void RunThread();
   std::shared_ptr<Queue> FindDueTask() const;
   void Sleep();
